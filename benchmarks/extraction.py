@@ -13,10 +13,10 @@ import extractor
 import realram
 from benchmarks.harness import Quantity, Race, Row, best_times
 from circuits.evaluation.exact import exact_values
-from circuits.graph import ADD, CONST, DIV, MUL, SUB, VAR
-from circuits.rationals import to_rational
+from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
+from circuits.support.rationals import to_rational
 from extractor.branch import generic_trace
-from extractor.removal.choice import Plan, textbook_plan
+from extractor.divisions.choice import Plan, textbook_plan
 
 _LARGE, _PEER_NODES = 33, 500_000  # the textbook circuit of this DPP has 10^7 gates
 
@@ -50,7 +50,7 @@ def _building() -> Race:
     def theirs():
         nodes, binary = [], casadi.SX.binary
         for op, a, b in rows:
-            nodes.append(binary(codes[op], nodes[a], nodes[b]) if op >= ADD else leaves[op][a])
+            nodes.append(binary(codes[op], nodes[a], nodes[b]) if is_gate(op) else leaves[op][a])
         return nodes[-1]
 
     def agree(ours, node):

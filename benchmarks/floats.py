@@ -9,8 +9,8 @@ import numpy as np
 import circuits
 from benchmarks.harness import Quantity, Race, Row, best_times
 from benchmarks.workloads import CNF_SIZES, sdd_file
-from circuits.graph import CONST, OPERATIONS, VAR
-from circuits.kernels import Array
+from circuits.ir.operations import CONST, OPERATIONS, VAR
+from circuits.support.kernels import Array
 
 POINTS = 1024
 KLAY_CHUNKS = (8, 16, 64)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from circuits.settings import configured, settings
+from circuits.support.settings import configured, settings
 
 Clock = Callable[[], float]
 DATA_VARIABLE = "REALRAM_BENCHMARK_DATA"

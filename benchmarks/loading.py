@@ -10,8 +10,8 @@ import numpy as np
 import circuits
 from benchmarks.harness import Quantity, Race, Row, best_times, data_file
 from benchmarks.workloads import sdd_file
-from circuits.builder import Builder
-from circuits.graph import ADD, MUL
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, MUL
 
 _LAYER = 1000
 

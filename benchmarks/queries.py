@@ -11,8 +11,8 @@ from flint import fmpq, fmpz_poly
 import circuits
 from benchmarks.harness import Race, Row, data_file
 from benchmarks.workloads import CNF_SIZES, nnf_file, sdd_file
-from circuits.graph import ADD, CONST, MUL, VAR
-from circuits.rationals import to_fraction, to_rational
+from circuits.ir.operations import ADD, MUL, VAR, is_leaf
+from circuits.support.rationals import to_fraction, to_rational
 
 T, ONE = fmpz_poly([0, 1]), fmpz_poly([1])
 
@@ -31,7 +31,7 @@ def exact_value(variables: int) -> Race:
                 values.append(values[a] * values[b])
             elif op == ADD:
                 values.append(values[a] + values[b])
-            elif op <= CONST:
+            elif is_leaf(op):
                 values.append(leaves[a] if op == VAR else constants[a])
             else:
                 values.append(values[a] - values[b])

@@ -1,11 +1,11 @@
 """Arithmetic circuits: building, evaluating, querying, reading and writing."""
 
 from circuits.circuit import Circuit
-from circuits.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.formats import load
 from circuits.formats.symbolic import from_sympy
 from circuits.model import Model
-from circuits.settings import configured
+from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
+from circuits.support.settings import configured
 
 __all__ = [
     "Circuit",

@@ -9,8 +9,11 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circuits.errors import InputError
-from circuits.evidence import (
+from circuits.ir.graph import Graph
+from circuits.ir.variables import DescribedGraph, States, VariableTable
+from circuits.properties import nonaffine_variable
+from circuits.properties.identity import identical
+from circuits.queries.evidence import (
     ByName,
     Evidence,
     Weights,
@@ -19,17 +22,17 @@ from circuits.evidence import (
     read_integer,
     read_point,
 )
-from circuits.graph import Graph
-from circuits.kernels import Array
 from circuits.queries.literals import Literals
 from circuits.queries.marginals import Marginals, restrictions
 from circuits.queries.points import point_value, table_values
 from circuits.queries.sampling import sample
+from circuits.queries.semantics import multilinear_graph
 from circuits.queries.sums import coefficient, mass, masses, nonzero, weight_polynomial
-from circuits.rationals import to_fraction
-from circuits.settings import configured, random_source
+from circuits.support.errors import ComputationError, InputError
+from circuits.support.kernels import Array
+from circuits.support.rationals import to_fraction
+from circuits.support.settings import configured, random_source
 
-States = Mapping[str, Mapping[str, tuple[int, int]]]
 Names = Iterable[object] | None
 _WEIGHT = "the Hamming weight k"
 
@@ -37,54 +40,64 @@ _WEIGHT = "the Hamming weight k"
 class Model:
     """The multilinear polynomial p of a function f on {0, 1}^n. Immutable.
 
-    `graph` computes p, and may divide: queries are right at its poles too. `states` maps a name
-    and one of its states to (variable index, 0 or 1). `notes` are shown with each answer.
-    `alternative` is another graph of p, which `evaluate` tries where `graph` loses its digits.
+    `stored` is the graph as given, with the inputs and the semantics that `table` states. `graph`
+    computes p at the parameters' values. Either may divide: queries are right at poles too.
+    `notes` are shown with each answer. `alternatives` are other graphs for `stored`.
 
     Evidence comes in any combination of three forms: `evidence`, such as "0**1"; `given`, such as
     {"x[0]": 1}; and virtual evidence `weights`, such as {"x[1]": (4, 1)}, which scales f by 4
     where x[1] is 1 and by 1 where it is 0.
     """
 
-    graph: Graph
-    alternative: Graph | None
-    variables: tuple[str, ...]
+    stored: Graph
+    table: VariableTable
     notes: tuple[str, ...]
-    _states: States
+    alternatives: tuple[Graph, ...]
 
     def __init__(
         self,
         graph: Graph,
-        variables: Sequence[str],
-        states: States | None = None,
+        table: VariableTable | Sequence[str],
         notes: Sequence[str] = (),
-        alternative: Graph | None = None,
+        alternatives: Sequence[Graph] = (),
     ) -> None:
-        if len(variables) != graph.variable_count:
-            raise InputError(f"{len(variables)} names for {graph.variable_count} variables")
-        copied = {name: dict(named) for name, named in (states or {}).items()}
+        if not isinstance(table, VariableTable):
+            table = VariableTable(tuple(table))
+        table.check_fits(graph)
         vars(self).update(
-            graph=graph,
-            alternative=alternative,
-            variables=tuple(variables),
-            notes=tuple(notes),
-            _states=copied,
+            stored=graph, table=table, notes=tuple(notes), alternatives=tuple(alternatives)
         )
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a {type(self).__name__} is immutable")
 
     def __repr__(self) -> str:
-        size = f"{len(self.variables):,} variables, {self.graph.gates:,} gates"
+        size = f"{len(self.variables):,} variables, {self.stored.gates:,} gates"
         return f"<{type(self).__name__}: {size}>"
 
     @property
+    def described(self) -> DescribedGraph:
+        return DescribedGraph(self.stored, self.table, self.notes, self.alternatives)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.table.names
+
+    @property
     def states(self) -> States:
-        return MappingProxyType(self._states)
+        return MappingProxyType(self.table.states)
+
+    @property
+    def semantics(self) -> str:
+        return self.table.semantics.value
+
+    @property
+    def indices(self) -> Mapping[str, int]:
+        return self.table.indices
 
     @cached_property
-    def indices(self) -> Mapping[str, int]:
-        return {name: index for index, name in enumerate(self.variables)}
+    def graph(self) -> Graph:
+        return multilinear_graph(self.stored, self.table)
 
     def mar(
         self, evidence: Evidence = None, *, given: ByName = None, weights: ByName = None
@@ -178,7 +191,19 @@ class Model:
         return describe(self)
 
     def require_multilinear(self) -> None:
-        """Raise unless p is multilinear, as every sum needs. A plain model's maker has shown it."""
+        """Raise unless p is multilinear, as every sum needs."""
+        if (index := self._nonaffine_variable) is not None:
+            raise ComputationError(
+                f"the circuit is not multilinear: it is not affine in {self.variables[index]}, "
+                "so its values say nothing about sums of f"
+            )
+
+    @cached_property
+    def _nonaffine_variable(self) -> int | None:
+        if self.semantics == "network":
+            return nonaffine_variable(self.graph)
+        equal = [graph for graph in self.alternatives if identical(graph, self.stored)]
+        return nonaffine_variable(min([self.stored, *equal], key=len))
 
     def _weights(self, evidence: Evidence, given: ByName, weights: ByName) -> Weights:
         found = read_evidence(self, evidence, given, weights)

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import ComputationError
-from circuits.rationals import Point, to_rational
-from circuits.settings import random_source
-from extractor.hunting.runs import Run, cost, patience, probe, random_point, run_at, tightened
-from extractor.hunting.search import Hunt
+from circuits.support.errors import ComputationError
+from circuits.support.rationals import Point, to_rational
+from circuits.support.settings import random_source
+from extractor.concolic.runs import Run, cost, patience, probe, random_point, run_at, tightened
+from extractor.concolic.search import Hunt
 from realram.trace import Algorithm, Relation, Trace
 
 _NEAR = fmpq(1, 1 << 30)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from circuits.builder import Builder
 from circuits.formats.symbolic import polynomial_text
-from circuits.graph import ADD, SYMBOLS
-from circuits.rationals import to_rational
-from circuits.settings import settings
-from extractor.removal.layout import textbook_layout
-from extractor.removal.points import expansion_points, is_pole
-from extractor.removal.truncation import plan_truncation
+from circuits.ir.builder import Builder
+from circuits.ir.operations import SYMBOLS, is_gate
+from circuits.support.rationals import to_rational
+from circuits.support.settings import settings
+from extractor.divisions.layout import textbook_layout
+from extractor.divisions.points import expansion_points, is_pole
+from extractor.divisions.truncation import plan_truncation
 from realram.trace import Trace, node_names
 
 _MOST_GATES = 80
@@ -46,7 +46,7 @@ def explain(trace: Trace, centre: Sequence[object] | None, degree: int | None) -
         f"H_k is a gate's part of degree k in y. Parts above degree {degree} are dropped.",
     ]
     labels = node_names(graph, names)
-    for node in np.flatnonzero(graph.op >= ADD).tolist():
+    for node in np.flatnonzero(is_gate(graph.op)).tolist():
         left, right = labels[graph.left[node]], labels[graph.right[node]]
         lines.append(f"  {labels[node]} = {left} {SYMBOLS[int(graph.op[node])]} {right}")
         texts = (

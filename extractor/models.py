@@ -5,14 +5,14 @@ from typing import NoReturn
 
 from flint import fmpq
 
-from circuits.builder import ZERO, Builder
-from circuits.errors import InputError
-from circuits.evidence import ByName, Evidence, literal_weights
+from circuits.ir.builder import ZERO, Builder
 from circuits.model import Model
-from circuits.rationals import to_fraction
-from circuits.settings import configured
+from circuits.queries.evidence import ByName, Evidence, literal_weights
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_fraction
+from circuits.support.settings import configured
 from extractor.branch import generic_trace, has_branches, origin_trace
-from extractor.hunting.runs import Run
+from extractor.concolic.runs import Run
 from extractor.verification.audit import Audit
 from extractor.verification.identities import without_poles
 from extractor.verification.report import Refuted
@@ -40,9 +40,9 @@ def model(program: Subject, n: int | None = None, *, seed: int | None = None) ->
     if audit.witness:
         raise Refuted(audit.verification())
     # Divisions are often there to keep floating point accurate.
-    alternative = None if graph is trace.arithmetic else trace.arithmetic
+    alternatives = [] if graph is trace.arithmetic else [trace.arithmetic]
     caveats = [fault.cause for fault in audit.faults.values() if fault.kind != "fault"]
-    return Model(graph, side.variables, notes=caveats + audit.notes, alternative=alternative)
+    return Model(graph, side.variables, caveats + audit.notes, alternatives)
 
 
 def half_domain_mar(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from circuits.circuit import Circuit
-from circuits.errors import InputError
-from circuits.progress import progress
-from circuits.rationals import Point, to_fraction, to_rational
-from circuits.settings import configured, settings
+from circuits.properties.identity import identical
+from circuits.support.errors import InputError
+from circuits.support.progress import progress
+from circuits.support.rationals import Point, to_fraction, to_rational
+from circuits.support.settings import configured, settings
 from extractor.branch import generic_trace, origin_trace
-from extractor.explanation import explain
-from extractor.removal.choice import (
+from extractor.divisions.choice import (
     Plan,
     best_plan,
     degree_within,
@@ -24,9 +24,9 @@ from extractor.removal.choice import (
     textbook_size,
     too_large,
 )
-from extractor.removal.points import expansion_points, is_pole, residues_at
+from extractor.divisions.points import expansion_points, is_pole, residues_at
+from extractor.explanation import explain
 from extractor.verification import Refuted, Verification, check_multilinear, verify_circuit
-from extractor.verification.identities import identical
 from extractor.verification.sides import Subject, as_algorithm
 from realram.trace import Algorithm, Relation, Trace
 
@@ -114,7 +114,7 @@ def extraction(
         with _timed(seconds, "build"):
             graph = plan.build()
         with _timed(seconds, "verify"):
-            circuit = Circuit(graph, trace.variables, multilinear=True)
+            circuit = Circuit(graph, trace.variables, alternatives=[trace.arithmetic])
             # If the traced branches disagree, the one that the circuit misses is the witness.
             others = (t for t in traces if t is not trace)
             rivals = (t for t in others if not identical(t.arithmetic, trace.arithmetic))

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import ONE, ZERO, Builder
 from circuits.circuit import Circuit
-from circuits.errors import ComputationError
-from circuits.evidence import ByName, Evidence, Pair, literal_weights
-from circuits.graph import ADD, DIV, MUL, SUB, Graph
-from circuits.kernels import Array
+from circuits.ir.builder import ONE, ZERO, Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.variables import Semantics, VariableTable
 from circuits.model import Model
-from circuits.settings import settings
-from extractor.removal.choice import best_plan, too_large
-from extractor.removal.sharing import simplify
-from extractor.verification.identities import identical
+from circuits.properties.identity import identical
+from circuits.queries.evidence import ByName, Evidence, Pair, literal_weights
+from circuits.support.errors import ComputationError
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
+from extractor.divisions.choice import best_plan, too_large
+from extractor.divisions.sharing import simplify
 
 _MOST_COFACTORED = 8  # variables, each of which may double the circuit
 
@@ -31,7 +33,9 @@ def network(model: Model) -> Circuit:
     builder = Builder(2 * count)
     graph = _homogenised(builder, model.graph, *builder.variables.reshape(2, count))
     circuit = _without_divisions(graph, count)
-    return Circuit(circuit, model.variables, model.states, model.notes, "network", multilinear=True)
+    return Circuit(
+        circuit, VariableTable(model.variables, model.table.states, Semantics.NETWORK), model.notes
+    )
 
 
 def updated(
@@ -46,7 +50,7 @@ def updated(
         graph = _fixed(_reweighed(model.graph, soft), rest)
     else:
         graph = _reweighed(_fixed(model.graph, rest), soft)
-    return Circuit(graph, model.variables, model.states, model.notes, multilinear=True)
+    return Circuit(graph, VariableTable(model.variables, model.table.states), model.notes)
 
 
 def _fixed(graph: Graph, pairs: Sequence[Pair]) -> Graph:

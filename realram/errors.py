@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from circuits.errors import ComputationError, InputError
+from circuits.support.errors import ComputationError, InputError
 
 if TYPE_CHECKING:
     from realram.trace import Trace

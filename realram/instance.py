@@ -7,9 +7,9 @@ from math import prod
 
 from flint import fmpq
 
-from circuits.errors import InputError, LimitError
 from circuits.formats.request import variable_count_fault
-from circuits.settings import configured, random_source
+from circuits.support.errors import InputError, LimitError
+from circuits.support.settings import configured, random_source
 from realram import loader
 from realram.executable import Declaration, Executable
 from realram.machine.interpreter import Machine, Outcome

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from circuits.errors import InputError
-from circuits.files import PathLike, read_text
-from circuits.wording import suggestion
+from circuits.support.errors import InputError
+from circuits.support.files import PathLike, read_text
+from circuits.support.wording import suggestion
 
 # Found by position: importing it could give a user's own folder of that name.
 _LIBRARY = Path(__file__).resolve().parent.parent / "programs"

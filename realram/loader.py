@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from circuits.settings import settings
+from circuits.support.settings import settings
 from realram.errors import Fault, Place, SourceError
 from realram.executable import Declaration, Routine
 from realram.machine.faults import memory_needed

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import InputError
-from circuits.files import PathLike, read_text
-from circuits.kernels import Array
-from circuits.rationals import to_fraction, to_rational, to_text
-from circuits.settings import configured, settings
-from circuits.wording import counted, suggestion
+from circuits.support.errors import InputError
+from circuits.support.files import PathLike, read_text
+from circuits.support.kernels import Array
+from circuits.support.rationals import to_fraction, to_rational, to_text
+from circuits.support.settings import configured, settings
+from circuits.support.wording import counted, suggestion
 from realram.compiler.driver import compile_source
 from realram.errors import Place
 from realram.executable import Declaration

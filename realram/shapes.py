@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from realram.executable import Declaration
 from realram.tables import Table
 from realram.values import Data, describe, to_data

@@ -10,9 +10,11 @@ from typing import Protocol
 
 from flint import fmpq
 
-from circuits.folding import fold_short_constants, multiply_by_inverses
-from circuits.graph import ADD, CONST, VAR, Graph
-from circuits.kernels import Array
+from circuits.ir.folding import fold_short_constants, multiply_by_inverses
+from circuits.ir.graph import Graph
+from circuits.ir.operations import CONST, VAR, is_leaf
+from circuits.ir.variables import Parameter
+from circuits.support.kernels import Array
 from realram.errors import Place
 
 
@@ -31,7 +33,8 @@ class Trace:
     """Output 0 of `graph` is the result, and output 1 + i is the value that condition i tests.
 
     Conditions are in the order met. Those on values that involve no variable are left out, and so
-    are repeats. Gates on constants may remain in the graph.
+    are repeats. Gates on constants may remain in the graph. `point` has a value for each input of
+    the graph: the variables, then the elements of any free `parameters`.
     """
 
     graph: Graph
@@ -43,6 +46,7 @@ class Trace:
     steps: int
     real_operations: int
     overhead: int = 0  # the machine steps that would fit in the time taken besides `steps`
+    parameters: tuple[Parameter, ...] = ()
 
     @property
     def effort(self) -> int:
@@ -68,7 +72,7 @@ def node_names(
     constants = [text if text.isdigit() else f"({text})" for text in map(spell, graph.constants)]
     leaves, numbers = {VAR: variables, CONST: constants}, count(1)
     return [
-        leaves[op][index] if op < ADD else f"{prefix}{next(numbers)}"
+        leaves[op][index] if is_leaf(op) else f"{prefix}{next(numbers)}"
         for op, index in zip(graph.op.tolist(), graph.left.tolist(), strict=True)
     ]
 

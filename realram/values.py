@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import InputError
-from circuits.rationals import to_rational, to_text
-from circuits.wording import counted
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational, to_text
+from circuits.support.wording import counted
 from realram.executable import Declaration
 
 _SCALARS = (numbers.Number, fmpq, str, np.generic)

@@ -44,7 +44,7 @@ class Answer:
 
 
 def exact(value: object) -> str:
-    from circuits.rationals import to_text
+    from circuits.support.rationals import to_text
 
     return to_text(value)
 
@@ -69,7 +69,7 @@ def _ball(value: object) -> Any:
     """A ball has any exponent, where a float would give 0 or infinity."""
     from flint import arb
 
-    from circuits.rationals import to_rational
+    from circuits.support.rationals import to_rational
 
     return arb(to_rational(value))
 

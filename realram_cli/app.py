@@ -105,7 +105,7 @@ def _for_typer(name: str, command: Command) -> Callable[..., None]:
 
 def _respond(name: str, work: Callable[[], Answer], common: Common) -> int:
     from circuits import RealramError, configured
-    from circuits.progress import reporting_to
+    from circuits.support.progress import reporting_to
 
     changes = {key: value for key, value in asdict(common).items() if key != "json"}
     with (

@@ -102,7 +102,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Common:
-    """Every command takes these. All but `json` are fields of `circuits.settings.Settings`."""
+    """Every command takes these. All but `json` are fields of the library's `Settings`."""
 
     json: Annotated[bool, Option("--json", help="Answer in JSON, with exact numbers whole.")] = (
         False

@@ -54,7 +54,7 @@ class Values:
                 yield from ("--set", f"{name}={text}")
 
     def check_output(self, path: str, extensions: Collection[str], *sources: str) -> None:
-        from circuits.files import check_output
+        from circuits.support.files import check_output
 
         tables = [
             expanduser(text[1:])
@@ -149,7 +149,7 @@ class Sources(Values):
         return Answer(data, [text], 1, text) if verification.witness else Answer(data, [text])
 
     def _command(self, name: str, point: Sequence[object]) -> str:
-        from circuits.settings import settings
+        from circuits.support.settings import settings
 
         words = ["realram", "vmar" if is_model_file(name) else "run", name]
         if is_model_file(name) or is_function(name):

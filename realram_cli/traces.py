@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from circuits.files import written
-from circuits.folding import fold_short_constants
-from circuits.graph import ADD, DIV, SYMBOLS
+from circuits.ir.folding import fold_short_constants
+from circuits.ir.operations import DIV, SYMBOLS, is_gate
+from circuits.support.files import written
 from realram.trace import Relation, Trace, node_names
 from realram_cli.answers import Answer, aligned, counted, exact, point_text, source_line
 from realram_cli.terminal import on_terminal
@@ -34,7 +34,7 @@ def answer(trace: Trace) -> Answer:
     graph = fold_short_constants(trace.graph)
     names = node_names(graph, trace.variables, exact)
     nodes = zip(names, *(array.tolist() for array in graph.arrays), strict=True)
-    gates = [f"{g} = {names[a]} {SYMBOLS[op]} {names[b]}" for g, op, a, b in nodes if op >= ADD]
+    gates = [f"{g} = {names[a]} {SYMBOLS[op]} {names[b]}" for g, op, a, b in nodes if is_gate(op)]
     tested = zip(graph.outputs[1:], trace.relations, trace.sites, strict=True)
     conditions = [
         (f"{names[node]} {_RELATIONS[relation]}", trace.places[site])

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from circuits.kernels import Array
-from circuits.progress import progress
-from circuits.settings import settings
-from circuits.vectors import WIDTH, whole_vectors
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.settings import settings
+from circuits.support.vectors import WIDTH, whole_vectors
 
 # Wide blocks hide latency and Python's overhead, while their cells fit in a cache: (lanes, cells).
 _WIDTHS = (4096, 1 << 15), (64, 1 << 20), (32, 1 << 24)

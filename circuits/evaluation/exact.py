@@ -10,16 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
+from circuits.domains.residues import PRIME_BITS, multiply_lanes
 from circuits.evaluation.blocks import chunks
 from circuits.evaluation.loop import Loop
 from circuits.evaluation.modular import Rationals, residues
 from circuits.evaluation.reconstruct import CONFIRMING, Pole, Reconstruction, too_many_bits
-from circuits.evaluation.schedule import schedule
-from circuits.field import PRIME_BITS, multiply_lanes
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.settings import settings
-from circuits.vectors import WIDTH, whole_vectors
+from circuits.ir.graph import Graph
+from circuits.ir.schedule import schedule
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
+from circuits.support.vectors import WIDTH, whole_vectors
 
 __all__ = ["Pole", "exact_values", "short_values"]
 

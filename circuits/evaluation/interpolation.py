@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from circuits.domains.residues import canonical, invert_lanes, multiply, multiply_add
 from circuits.evaluation.blocks import in_blocks, padded
-from circuits.field import canonical, invert_lanes, multiply, multiply_add
-from circuits.kernels import Array, kernel
-from circuits.vectors import WIDTH, broadcast, load, store
+from circuits.support.kernels import Array, kernel
+from circuits.support.vectors import WIDTH, broadcast, load, store
 
 
 def low_coefficients(values: Array, start: int, primes: Array, count: int) -> Array:

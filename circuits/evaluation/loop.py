@@ -8,7 +8,8 @@ from time import perf_counter
 from flint import fmpq
 
 from circuits.evaluation.reconstruct import Pole
-from circuits.evaluation.schedule import (
+from circuits.ir.graph import Graph
+from circuits.ir.schedule import (
     ADD_PRODUCT,
     INVERT,
     LOAD_VARIABLE,
@@ -16,9 +17,8 @@ from circuits.evaluation.schedule import (
     ZERO_SLOT,
     schedule,
 )
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.settings import settings
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
 
 _STEP_SECONDS = 3e-7
 _SHORT_BITS = 1 << 14

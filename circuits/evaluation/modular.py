@@ -11,14 +11,21 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpz
 
-from circuits.caching import cached_per_graph
+from circuits.domains.residues import (
+    PRIME_BITS,
+    canonical,
+    invert,
+    invert_lanes,
+    multiply,
+    multiply_add,
+)
 from circuits.evaluation.blocks import aligned, in_blocks, padded
-from circuits.evaluation.schedule import INVERT, LOAD_VARIABLE, ONE_SLOT, ZERO_SLOT, schedule
-from circuits.field import PRIME_BITS, canonical, invert, invert_lanes, multiply, multiply_add
-from circuits.graph import ADD, CONST, DIV, SUB, VAR, Graph
-from circuits.kernels import Array, kernel, lean_kernel
-from circuits.settings import random_source, settings
-from circuits.vectors import WIDTH, broadcast, load, store
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import ADD, DIV, VAR, is_additive, is_leaf
+from circuits.ir.schedule import INVERT, LOAD_VARIABLE, ONE_SLOT, ZERO_SLOT, schedule
+from circuits.support.kernels import Array, kernel, lean_kernel
+from circuits.support.settings import random_source, settings
+from circuits.support.vectors import WIDTH, broadcast, load, store
 
 _SLICE = 1 << 27  # instructions times lanes, between looks at Ctrl-C
 _SMALL_PRIMES = prod((3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47))
@@ -87,7 +94,7 @@ def residues(
 
     `points` has a row of lanes for each variable; or, with `which`, variable i has row `which[i]`.
     """
-    sources = np.arange(graph.variable_count) if which is None else which
+    sources = np.arange(graph.input_count) if which is None else which
     code, slots, outputs, _ = schedule(graph)
     constants = _constants(graph)
     values = np.empty((len(outputs), len(primes)))
@@ -211,7 +218,7 @@ def _nodes(
     inverses = np.zeros(len(op))
     reciprocal = 1 / prime
     for node in range(len(op)):
-        if op[node] <= CONST:
+        if is_leaf(op[node]):
             value = point[left[node]] if op[node] == VAR else constants[left[node]]
         else:
             a, b = values[left[node]], values[right[node]]
@@ -219,7 +226,7 @@ def _nodes(
                 if inverses[right[node]] == 0:
                     inverses[right[node]] = invert(b, prime) if b > 0 else np.nan
                 b = inverses[right[node]]
-            if op[node] <= SUB:
+            if is_additive(op[node]):
                 value = a + b if op[node] == ADD else a - b
             else:
                 value = multiply(a, b, prime, reciprocal)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from flint import fmpq, fmpz
 
-from circuits.errors import ComputationError, LimitError
+from circuits.domains.residues import PRIME_BITS
 from circuits.evaluation import modular
 from circuits.evaluation.euclid import GAP, rational
 from circuits.evaluation.remainders import moduli
-from circuits.field import PRIME_BITS
-from circuits.kernels import Array
-from circuits.settings import past_limit, settings
+from circuits.support.errors import ComputationError, LimitError
+from circuits.support.kernels import Array
+from circuits.support.settings import past_limit, settings
 
 CONFIRMING = 4
 

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from flint import fmpz, fmpz_mat
 
-from circuits.kernels import Array
+from circuits.support.kernels import Array
 
 _GROUP = 64
 

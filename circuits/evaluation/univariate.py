@@ -9,11 +9,14 @@ from heapq import heappop, heappush
 import numpy as np
 from flint import fmpq, fmpq_poly
 
+from circuits.domains.residues import PRIME_BITS, multiply_lanes
 from circuits.evaluation.blocks import chunks
 from circuits.evaluation.interpolation import low_coefficients
 from circuits.evaluation.modular import rational_residues, residues
 from circuits.evaluation.reconstruct import reconstructed
-from circuits.evaluation.schedule import (
+from circuits.ir.graph import Graph
+from circuits.ir.operations import MUL
+from circuits.ir.schedule import (
     ADD_PRODUCT,
     INVERT,
     LOAD_VARIABLE,
@@ -21,10 +24,8 @@ from circuits.evaluation.schedule import (
     ZERO_SLOT,
     schedule,
 )
-from circuits.field import PRIME_BITS, multiply_lanes
-from circuits.graph import MUL, Graph
-from circuits.kernels import Array, kernel
-from circuits.progress import progress
+from circuits.support.kernels import Array, kernel
+from circuits.support.progress import progress
 
 # Rough costs, in seconds.
 _STEP, _COEFFICIENT, _WORD = 7e-7, 2e-8, 4e-9

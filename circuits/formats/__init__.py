@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from circuits.circuit import Circuit
-from circuits.errors import InputError, LimitError
-from circuits.evidence import read_integer
-from circuits.files import PathLike, written
 from circuits.formats.request import Request
+from circuits.queries.evidence import read_integer
+from circuits.support.errors import InputError, LimitError
+from circuits.support.files import PathLike, written
 
 # A format's module is imported when it is first used.
 _READERS = {

@@ -9,13 +9,14 @@ from zlib import crc32
 import numpy as np
 
 from circuits.circuit import Circuit
-from circuits.errors import InputError
-from circuits.files import read_bytes
 from circuits.formats.description import describe, described_circuit, is_index, parse_object, texts
 from circuits.formats.request import Request
-from circuits.graph import ADD, MUL, VAR, Graph
-from circuits.kernels import Array, lean_kernel
-from circuits.rationals import to_rational, to_text
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, MUL, SUB, VAR, is_gate, is_leaf
+from circuits.support.errors import InputError
+from circuits.support.files import read_bytes
+from circuits.support.kernels import Array, lean_kernel
+from circuits.support.rationals import to_rational, to_text
 
 VERSION = 1
 _MAGIC = b"realram\x1a"
@@ -79,9 +80,9 @@ def _encode(op: Array, left: Array, right: Array, start: int, stop: int, code: A
     """A leaf is 8·index + op. A gate is 8·(node − left) + op, then node − right. All in LEB128."""
     length = 0
     for node in range(start, stop):
-        is_gate = op[node] >= ADD
-        number = 8 * (node - left[node] if is_gate else left[node]) + np.int64(op[node])
-        for _ in range(1 + is_gate):
+        has_operands = is_gate(op[node])
+        number = 8 * (node - left[node] if has_operands else left[node]) + np.int64(op[node])
+        for _ in range(1 + has_operands):
             while number >= 128:
                 code[length] = number & 127 | 128
                 length, number = length + 1, number >> 7
@@ -111,13 +112,17 @@ def _decode(
     for node in range(len(op)):
         number, position = _integer(code, position)  # type: ignore[arg-type, assignment]
         op[node], first = number & 7, number >> 3
-        if op[node] < ADD:
+        if is_leaf(op[node]):
             if first >= (variables if op[node] == VAR else constants):
                 return node
             left[node] = first
         else:
             second, position = _integer(code, position)  # type: ignore[arg-type, assignment]
-            if op[node] > MUL or min(first, second) < 1 or max(first, second) > node:
+            if (
+                op[node] not in (ADD, SUB, MUL)
+                or min(first, second) < 1
+                or max(first, second) > node
+            ):
                 return node
             left[node], right[node] = node - first, node - second
     return -1 if position == len(code) else len(op)

@@ -8,19 +8,16 @@ from typing import Any
 
 from circuits.circuit import Circuit
 from circuits.formats.request import Request
-from circuits.graph import Graph
-from circuits.rationals import to_rational
+from circuits.ir.graph import Graph
+from circuits.ir.variables import Semantics, VariableTable
+from circuits.support.rationals import to_rational
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def stored_names(circuit: Circuit) -> tuple[str, ...]:
     """A name for each variable of `circuit.stored`: a network circuit has the complements too."""
-    names = circuit.variables
-    if circuit.semantics != "network":
-        return names
-    mark = "~" * (1 + max((len(name) - len(name.lstrip("~")) for name in names), default=0))
-    return (*names, *(mark + name for name in names))
+    return tuple(name for name, _ in circuit.table.inputs())
 
 
 def describe(circuit: Circuit) -> dict[str, Any]:
@@ -75,7 +72,8 @@ def described_circuit(
     notes = texts(request, fields, "notes")
     if _SURROGATE.search("".join(chain(stored, notes, states, *states.values()))):
         raise request.error("a name or a note is not valid Unicode")
-    return Circuit(read_graph(len(stored)), names, states, notes, fields["semantics"])
+    table = VariableTable(names, states, Semantics(fields["semantics"]))
+    return Circuit(read_graph(len(stored)), table, notes)
 
 
 def _states(request: Request, groups: Any, count: int) -> dict[str, dict[str, tuple[int, int]]]:

@@ -7,8 +7,8 @@ import networkx
 from circuits.circuit import Circuit
 from circuits.formats.description import stored_names
 from circuits.formats.listing import NAMES, nodes
-from circuits.graph import CONST, VAR
-from circuits.rationals import to_fraction
+from circuits.ir.operations import CONST, VAR
+from circuits.support.rationals import to_fraction
 
 
 def to_networkx(circuit: Circuit) -> Any:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
-from circuits.errors import LimitError
 from circuits.formats.listing import nodes
-from circuits.graph import CONST, MUL, OPERATIONS, VAR, Graph
-from circuits.settings import past_limit, settings
+from circuits.ir.graph import Graph
+from circuits.ir.operations import CONST, MUL, OPERATIONS, VAR
+from circuits.support.errors import LimitError
+from circuits.support.settings import past_limit, settings
 
 Monomial = tuple[tuple[int, int], ...]  # (variable, exponent)
 _CELLS_PER_NODE = 200

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from circuits.graph import Graph
-from circuits.progress import progress
+from circuits.ir.graph import Graph
+from circuits.support.progress import progress
 
 NAMES = ("var", "const", "add", "sub", "mul", "div")  # by op
 _BATCH = 1 << 16

@@ -4,11 +4,11 @@ from contextlib import suppress
 from html import escape
 
 from circuits.circuit import Circuit
-from circuits.errors import LimitError
 from circuits.formats.description import stored_names
 from circuits.formats.expansion import polynomial_text
 from circuits.formats.picture import to_svg
-from circuits.settings import configured
+from circuits.support.errors import LimitError
+from circuits.support.settings import configured
 
 _EXPANSION_CELLS = 1_000_000
 _LONGEST_POLYNOMIAL = 1500

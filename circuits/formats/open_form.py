@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from circuits.builder import Builder
 from circuits.circuit import Circuit
-from circuits.errors import InputError
-from circuits.files import read_text
 from circuits.formats.description import describe, described_circuit, is_index, parse_object
 from circuits.formats.listing import NAMES, batches
 from circuits.formats.request import Request
-from circuits.graph import ADD, CONST, MUL, SUB, VAR, Graph
-from circuits.rationals import to_rational, to_text
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR, is_gate
+from circuits.support.errors import InputError
+from circuits.support.files import read_text
+from circuits.support.rationals import to_rational, to_text
 
 FORMAT, VERSION = "realram-circuit", 1
 _GATES = {NAMES[op]: op for op in (ADD, SUB, MUL)}
@@ -31,7 +32,7 @@ def write(circuit: Circuit) -> Iterator[bytes]:
     for batch in batches(graph):
         nodes = [
             f'["{NAMES[op]}", {a}, {b}]'
-            if op >= ADD
+            if is_gate(op)
             else (f'["var", {a}]' if op == VAR else f'["const", "{to_text(graph.constants[a])}"]')
             for _, op, a, b in batch
         ]

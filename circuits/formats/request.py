@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from circuits.errors import InputError
-from circuits.settings import past_limit, settings
-from circuits.wording import shown
+from circuits.support.errors import InputError
+from circuits.support.settings import past_limit, settings
+from circuits.support.wording import shown
 
 _CELLS_PER_VARIABLE = 16  # of eight bytes, for its name and its nodes
 

@@ -9,7 +9,8 @@ from math import prod
 
 from circuits.circuit import Circuit
 from circuits.formats.listing import batches
-from circuits.graph import ADD, SYMBOLS, VAR, Graph
+from circuits.ir.graph import Graph
+from circuits.ir.operations import SYMBOLS, VAR, is_gate
 
 _RESERVED = (
     "abs and break continue default else fn for if import in input max min mulhi not or output"
@@ -39,7 +40,7 @@ def _statements(graph: Graph, inputs: Sequence[str], prefix: str) -> Iterator[by
     for batch in batches(graph):
         lines = []
         for node, op, a, b in batch:
-            if op >= ADD:
+            if is_gate(op):
                 lines.append(f"real {prefix}{node} = {operand(a)} {SYMBOLS[op]} {operand(b)}\n")
             elif op == VAR:
                 leaves[node] = inputs[a]

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from circuits.builder import ONE, Builder
 from circuits.circuit import Circuit
-from circuits.errors import InputError, LimitError
 from circuits.formats.description import stored_names
 from circuits.formats.expansion import expand, polynomial_text
 from circuits.formats.listing import nodes
-from circuits.graph import ADD, CONST, MUL, SUB, VAR
-from circuits.settings import configured
-from circuits.wording import shown
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
+from circuits.support.errors import InputError, LimitError
+from circuits.support.settings import configured
+from circuits.support.wording import shown
 
 __all__ = ["from_sympy", "polynomial_text", "to_sympy"]
 

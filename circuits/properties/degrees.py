@@ -5,11 +5,12 @@ from itertools import accumulate
 import numpy as np
 from flint import nmod_poly
 
+from circuits.domains.residues import multiply, reduce
 from circuits.evaluation.modular import rational_residues, residues
-from circuits.field import multiply, reduce
-from circuits.graph import ADD, CONST, DIV, MUL, SUB, VAR, Graph
-from circuits.kernels import Array, kernel, lean_kernel
+from circuits.ir.graph import Graph
+from circuits.ir.operations import CONST, DIV, MUL, SUB, VAR, is_leaf, is_multiplicative
 from circuits.properties.trials import Line, lanes_at_once, random_lines
+from circuits.support.kernels import Array, kernel, lean_kernel
 
 _MAX_TERMS_HELD = 1 << 25
 
@@ -23,14 +24,14 @@ def formal_degrees(graph: Graph) -> Array:
 def _formal_degrees(op: Array, left: Array, right: Array, divides: bool) -> Array:
     above, below = np.zeros(len(op)), np.zeros(len(op) if divides else 0)
     for node in range(len(op)):
-        if op[node] < ADD:
+        if is_leaf(op[node]):
             above[node] = op[node] == VAR
             continue
         a_above, b_above = above[left[node]], above[right[node]]
         a_below, b_below = (below[left[node]], below[right[node]]) if divides else (0.0, 0.0)
         if op[node] == DIV:
             b_above, b_below = b_below, b_above
-        if op[node] >= MUL:
+        if is_multiplicative(op[node]):
             above[node] = a_above + b_above
         else:
             above[node] = max(a_above + b_below, b_above + a_below)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from circuits.evaluation.modular import node_residues, residues
-from circuits.graph import ADD, DIV, MUL, VAR, Graph
-from circuits.kernels import Array, kernel, lean_kernel
-from circuits.progress import progress
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import DIV, MUL, VAR, is_leaf, is_multiplicative
 from circuits.properties.trials import TRIALS, Line, lanes_at_once, random_lines
+from circuits.support.kernels import Array, kernel, lean_kernel
+from circuits.support.progress import progress
 
 _MAX_WORDS_HELD = 1 << 23
 
@@ -31,6 +32,7 @@ def is_semantically_multilinear(graph: Graph) -> bool:
     return True
 
 
+@cached_per_graph
 def nonaffine_variable(graph: Graph) -> int | None:
     """A variable in which the output is not affine, or None if the output is multilinear.
 
@@ -98,7 +100,7 @@ def _ranges(op: Array, left: Array, right: Array, variable_count: int) -> tuple[
     low, high = np.full(len(op), variable_count, np.int32), np.full(len(op), -1, np.int32)
     overlaps = np.zeros(variable_count + 1, np.int64)
     for node in range(len(op)):
-        if op[node] < ADD:
+        if is_leaf(op[node]):
             continue
         a, b = left[node], right[node]
         for side in (a, b):
@@ -111,7 +113,7 @@ def _ranges(op: Array, left: Array, right: Array, variable_count: int) -> tuple[
         if op[node] == DIV:
             a = b
         first, last = max(low[a], low[b]), min(high[a], high[b])
-        if op[node] >= MUL and first <= last:
+        if is_multiplicative(op[node]) and first <= last:
             overlaps[first] += 1
             overlaps[last + 1] -= 1
     return rank, low, high, overlaps

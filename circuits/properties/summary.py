@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from circuits.graph import ADD, Graph
-from circuits.kernels import Array, kernel
+from circuits.ir.graph import Graph
+from circuits.ir.operations import is_gate
 from circuits.properties.degrees import degree, formal_degrees
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
     nonaffine_variable,
 )
+from circuits.support.kernels import Array, kernel
 
 if TYPE_CHECKING:
     from circuits.model import Model
@@ -29,7 +30,7 @@ def depth(graph: Graph) -> int:
 def _depths(op: Array, left: Array, right: Array) -> Array:
     depths = np.zeros(len(op), np.int32)
     for node in range(len(op)):
-        if op[node] >= ADD:
+        if is_gate(op[node]):
             depths[node] = 1 + max(depths[left[node]], depths[right[node]])
     return depths
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from circuits.evaluation.modular import primes
-from circuits.kernels import Array
-from circuits.settings import random_source
+from circuits.support.kernels import Array
+from circuits.support.settings import random_source
 
 # A polynomial of degree and length below 2^32 vanishes at a random point, modulo a random 50-bit
 # prime, with probability below 2^-16.

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import int32, uint8
 
-from circuits.builder import ONE, ZERO, Builder, Store, gate
-from circuits.graph import CONST, MUL, SUB, VAR, Graph
-from circuits.kernels import Array, lean_kernel
+from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
+from circuits.ir.graph import Graph
+from circuits.ir.operations import CONST, MUL, SUB, VAR
 from circuits.queries.literals import Tally
+from circuits.support.kernels import Array, lean_kernel
 
 _MAX_CELLS = 1 << 26
 _ROOM = 1 << 16

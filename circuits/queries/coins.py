@@ -3,7 +3,7 @@
 import numpy as np
 from flint import fmpq
 
-from circuits.kernels import Array
+from circuits.support.kernels import Array
 
 _BASE = 1 << 62
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpz
 
-from circuits.errors import ComputationError
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.progress import progress
+from circuits.ir.graph import Graph
 from circuits.queries.coins import flips
 from circuits.queries.curve import Curve
 from circuits.queries.literals import Kind, Literals
+from circuits.support.errors import ComputationError
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
 
 _THOROUGH_VARIABLES, _THOROUGH_WORK = 10, 1 << 22
 

@@ -12,16 +12,17 @@ from collections.abc import Iterator
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import Builder
+from circuits.domains.residues import multiply_lanes
 from circuits.evaluation import modular
 from circuits.evaluation.blocks import chunks
 from circuits.evaluation.interpolation import low_coefficients
 from circuits.evaluation.reconstruct import reconstructed
-from circuits.field import multiply_lanes
-from circuits.graph import DIV, MUL, Graph
-from circuits.kernels import Array
-from circuits.queries.literals import Tally, power
-from circuits.settings import random_source
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV, MUL
+from circuits.queries.literals import Tally
+from circuits.support.kernels import Array
+from circuits.support.settings import random_source
 
 _BATCH_CELLS = 1 << 19
 _RANDOM_BITS = 48
@@ -143,6 +144,6 @@ def _path(tally: Tally, order: int, scale: fmpq) -> Graph:
         coordinates.append(
             builder.gate(DIV, one, total) if kind.varies else builder.constant(kind.point)
         )
-        factors.append(power(builder, total, count))
-    free = power(builder, builder.variable(0), order)
+        factors.append(builder.power(total, count))
+    free = builder.power(builder.variable(0), order)
     return builder.finish([*coordinates, free, builder.fold(MUL, factors)])

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpq_poly
 
-from circuits.builder import ONE, Builder
-from circuits.evidence import Weights
-from circuits.graph import ADD, MUL
-from circuits.kernels import Array
-from circuits.rationals import product
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, MUL
+from circuits.queries.evidence import Weights
+from circuits.support.kernels import Array
+from circuits.support.rationals import product
 
 
 class Kind(NamedTuple):
@@ -57,7 +57,7 @@ class Kind(NamedTuple):
             one = builder.gate(MUL, one, t)
             return one, zero, builder.gate(ADD, one, zero)
         if self.vanishes:
-            total = power(builder, t, order)
+            total = builder.power(t, order)
             return one, builder.gate(ADD, zero, total), total
         return one, zero, builder.constant(self.one + self.zero)
 
@@ -98,12 +98,3 @@ class Literals:
 
         counts = np.bincount(self.which[among], minlength=len(self.kinds))
         return list(zip(self.kinds, counts.tolist(), strict=True))
-
-
-def power(builder: Builder, base: int, exponent: int) -> int:
-    result = ONE
-    for bit in f"{exponent:b}":
-        result = builder.gate(MUL, result, result)
-        if bit == "1":
-            result = builder.gate(MUL, result, base)
-    return result

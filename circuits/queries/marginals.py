@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from circuits.builder import ONE, ZERO, Builder, Store, gate
-from circuits.caching import cached_per_graph
-from circuits.graph import ADD, DIV, MUL, SUB, Graph
-from circuits.kernels import Array, lean_kernel
+from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import ADD, DIV, MUL, SUB, is_leaf
+from circuits.support.kernels import Array, lean_kernel
 
 _SLICE = 1 << 19
 
@@ -37,7 +37,7 @@ def restrictions(graph: Graph) -> Graph:
 def _backward(store: Store, adjoints: Array, start: int, stop: int) -> None:
     for node in range(stop - 1, start - 1, -1):
         op, a, b = store.op[node], store.left[node], store.right[node]
-        if op < ADD or adjoints[node] == ZERO:
+        if is_leaf(op) or adjoints[node] == ZERO:
             continue
         to_left = to_right = adjoints[node]
         if op == MUL:

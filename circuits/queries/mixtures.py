@@ -10,11 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.graph import ADD, CONST, OPERATIONS, SUB, VAR, Graph
-from circuits.kernels import Array
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, OPERATIONS, SUB, VAR
 from circuits.properties import is_syntactically_multilinear
 from circuits.queries.coins import flips
-from circuits.settings import settings
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
 
 _NONE, _SEVERAL = -1, -2
 

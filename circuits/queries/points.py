@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
+from circuits.domains.residues import PRIME_BITS, multiply_lanes
 from circuits.evaluation.euclid import GAP
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.modular import rational_residues, residues
 from circuits.evaluation.reconstruct import CONFIRMING, Reconstruction
-from circuits.evidence import Weights
-from circuits.field import PRIME_BITS, multiply_lanes
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.progress import progress
+from circuits.ir.graph import Graph
+from circuits.queries.evidence import Weights
 from circuits.queries.literals import Literals
 from circuits.queries.sums import mass
-from circuits.rationals import product
-from circuits.vectors import whole_vectors
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.rationals import product
+from circuits.support.vectors import whole_vectors
 
 Point = Sequence[fmpq]
 

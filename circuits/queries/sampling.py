@@ -5,15 +5,15 @@ from math import ceil, floor, log2
 import numpy as np
 from flint import fmpq, fmpq_poly
 
-from circuits.errors import LimitError
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.progress import progress
+from circuits.ir.graph import Graph
 from circuits.queries.conditioning import negative_function, sample_in_turn
 from circuits.queries.literals import Literals
 from circuits.queries.mixtures import Mixture
 from circuits.queries.sums import coefficient, mass, nonzero, weight_polynomial
-from circuits.settings import past_limit, settings
+from circuits.support.errors import LimitError
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.settings import past_limit, settings
 
 _BATCH_CELLS = 1 << 25
 _LEAST_ACCEPTANCE = fmpq(1, 2000)

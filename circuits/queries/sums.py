@@ -5,16 +5,16 @@ from contextlib import suppress
 import numpy as np
 from flint import fmpq, fmpq_poly
 
-from circuits.caching import cached_per_graph
-from circuits.errors import ComputationError
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.univariate import expanded, truncated_product
-from circuits.graph import VAR, Graph
-from circuits.kernels import Array
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import VAR
 from circuits.queries.clearing import cleared
 from circuits.queries.curve import Curve
 from circuits.queries.literals import Kind, Literals, Tally
-from circuits.rationals import product
+from circuits.support.errors import ComputationError
+from circuits.support.kernels import Array
+from circuits.support.rationals import product
 
 _CLEARING_BITS = 30_000  # points times bits: below this, evaluating costs less than rewriting
 _ONE = fmpq(1)

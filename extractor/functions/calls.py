@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from circuits.builder import ONE, ZERO
-from circuits.errors import InputError, LimitError, RealramError
 from circuits.evaluation.exact import Pole
-from circuits.graph import DIV, SUB
-from circuits.rationals import to_rational
-from circuits.settings import past_limit, settings
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import DIV, SUB
+from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.rationals import to_rational
+from circuits.support.settings import past_limit, settings
 from extractor.functions.places import Site, described, is_users, place_of, sites_of
 from extractor.functions.reals import ARRAY_HINT, NUMBER_TYPES, RULE, Real
 from realram.errors import Fault, Place, SourceError

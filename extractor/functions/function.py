@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import ZERO
-from circuits.errors import InputError, LimitError
-from circuits.evidence import read_integer
 from circuits.formats.request import variable_count_fault
-from circuits.rationals import to_rational
-from circuits.settings import random_source
-from circuits.wording import counted
+from circuits.ir.builder import ZERO
+from circuits.queries.evidence import read_integer
+from circuits.support.errors import InputError, LimitError
+from circuits.support.rationals import to_rational
+from circuits.support.settings import random_source
+from circuits.support.wording import counted
+from extractor.concolic.runs import probe, random_point
 from extractor.functions.calls import Call, Form
 from extractor.functions.places import place_of
 from extractor.functions.reals import Real
-from extractor.hunting.runs import probe, random_point
 from realram.errors import Fault, SourceError
 from realram.machine.reals.tape import Tape
 from realram.trace import Trace

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import Any
 from zlib import crc32
 
-from circuits.errors import InputError
-from circuits.files import read_text
-from circuits.wording import suggestion
+from circuits.support.errors import InputError
+from circuits.support.files import read_text
+from circuits.support.wording import suggestion
 from extractor.functions.function import Function
 from extractor.functions.places import described, is_users, place_of, sites_of
 from realram.errors import Place, SourceError

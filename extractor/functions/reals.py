@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from circuits.builder import ONE, ZERO
-from circuits.graph import ADD, DIV, MUL, SUB
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import ADD, DIV, MUL, SUB
 from realram.trace import Relation
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from pathlib import Path
 from numba.core.event import install_recorder
 
 from circuits import properties
-from circuits.errors import RealramError
-from circuits.files import read_text
-from circuits.settings import Settings, configured
+from circuits.support.errors import RealramError
+from circuits.support.files import read_text
+from circuits.support.settings import Settings, configured
 from extractor.pipeline import Extraction, extraction
 from extractor.sweep.enumeration import queries_agree
 from extractor.sweep.rows import Row, Verdict, gate_bound

@@ -7,8 +7,8 @@ import numpy as np
 from flint import fmpq
 
 from circuits.model import Model
-from circuits.rationals import to_fraction
-from circuits.settings import random_source
+from circuits.support.rationals import to_fraction
+from circuits.support.settings import random_source
 from realram.errors import Fault
 from realram.trace import Algorithm
 

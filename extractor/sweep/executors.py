@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from circuits.errors import InputError
-from circuits.settings import settings
+from circuits.support.errors import InputError
+from circuits.support.settings import settings
 from extractor.sweep.isolation import Outcome, measure_apart, release
 
 _CONNECT_SECONDS = 10

@@ -9,10 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from circuits.errors import InputError
-from circuits.files import PathLike, check_output
-from circuits.progress import progress
-from circuits.settings import settings
+from circuits.support.errors import InputError
+from circuits.support.files import PathLike, check_output
+from circuits.support.progress import progress
+from circuits.support.settings import settings
 from extractor.pipeline import check_method
 from extractor.sweep.cells import Cell
 from extractor.sweep.executors import workers

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 
-from circuits.errors import InputError
-from circuits.files import read_bytes
+from circuits.support.errors import InputError
+from circuits.support.files import read_bytes
 from extractor.sweep.rows import Row, Verdict
 
 

@@ -5,7 +5,7 @@ import io
 from dataclasses import asdict
 from pathlib import Path
 
-from circuits.files import written
+from circuits.support.files import written
 from extractor.sweep.findings import Report
 
 EXTENSIONS = (".html", ".csv", ".pdf", ".svg", ".png")

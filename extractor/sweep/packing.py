@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from extractor.functions.places import is_users
 from extractor.sweep.cells import Cell
 

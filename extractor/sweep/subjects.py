@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 import realram
-from circuits.errors import InputError, LimitError, RealramError
-from circuits.settings import configured, settings
+from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.settings import configured, settings
 from extractor.branch import generic_trace
+from extractor.divisions.choice import textbook_size
 from extractor.functions import Function, find_function
-from extractor.removal.choice import textbook_size
 from realram.errors import Fault
 from realram.trace import Algorithm
 

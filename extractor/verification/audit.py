@@ -8,16 +8,17 @@ from functools import cached_property
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import ComputationError
 from circuits.evaluation.exact import exact_values
-from circuits.graph import Graph
+from circuits.ir.graph import Graph
 from circuits.model import Model
-from circuits.progress import progress
-from circuits.settings import random_source
-from extractor.hunting.lines import zero_in_cube
-from extractor.hunting.runs import (
+from circuits.properties.identity import identical
+from circuits.support.cost import Budget
+from circuits.support.errors import ComputationError
+from circuits.support.progress import progress
+from circuits.support.settings import random_source
+from extractor.concolic.lines import zero_in_cube
+from extractor.concolic.runs import (
     NEGLIGIBLE,
-    Budget,
     Run,
     cost,
     patience,
@@ -26,9 +27,9 @@ from extractor.hunting.runs import (
     run_at,
     tightened,
 )
-from extractor.hunting.search import Hunt
+from extractor.concolic.search import Hunt
 from extractor.verification import witnesses
-from extractor.verification.identities import identical, nonaffine, through_pole, without_poles
+from extractor.verification.identities import nonaffine, through_pole, without_poles
 from extractor.verification.report import Verdict, Verification, Witness
 from extractor.verification.sides import Side
 from realram.trace import Trace

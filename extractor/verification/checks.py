@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from circuits.errors import InputError
 from circuits.model import Model
-from circuits.rationals import to_rational
-from circuits.settings import configured
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational
+from circuits.support.settings import configured
 from extractor.branch import generic_trace
 from extractor.verification import witnesses
 from extractor.verification.audit import Audit

@@ -8,17 +8,18 @@ from itertools import islice, product
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import ComputationError
 from circuits.evaluation.modular import primes, random_residues, residues
 from circuits.model import Model
-from circuits.progress import progress
-from circuits.rationals import Point
-from circuits.settings import random_source
-from extractor.hunting.runs import Run, cost, patience, random_point, run_at, tightened
-from extractor.hunting.search import Hunt, random_corners
+from circuits.properties.identity import identical
+from circuits.support.errors import ComputationError
+from circuits.support.progress import progress
+from circuits.support.rationals import Point
+from circuits.support.settings import random_source
+from extractor.concolic.runs import Run, cost, patience, random_point, run_at, tightened
+from extractor.concolic.search import Hunt, random_corners
 from extractor.verification import witnesses
 from extractor.verification.audit import Findings, hunting_work
-from extractor.verification.identities import holds_without_proviso, identical, nonaffine
+from extractor.verification.identities import holds_without_proviso, nonaffine
 from extractor.verification.report import Verification
 from extractor.verification.sides import Side
 from realram.errors import Fault

@@ -5,8 +5,8 @@ from time import monotonic
 
 from flint import fmpq_mpoly, fmpq_mpoly_ctx
 
-from circuits.graph import Graph
-from extractor.verification.identities import fold
+from circuits.evaluation.fold import fold
+from circuits.ir.graph import Graph
 
 _PRODUCT_TERMS = 4_000_000
 _BITS = 1 << 16

@@ -5,26 +5,26 @@ A difference that is found is certain; only agreement can be an accident.
 
 import operator
 from collections.abc import Iterator, Sequence
-from itertools import count
 from math import ceil, log2
 from typing import Any
 
 import numpy as np
 from flint import fmpz_mod_ctx
 
-from circuits.builder import Builder
-from circuits.caching import cached_per_graph
-from circuits.evaluation.modular import primes, random_residues, residues
-from circuits.field import random_prime
-from circuits.graph import ADD, CONST, MUL, OPERATIONS, VAR, Graph
-from circuits.kernels import Array
+from circuits.domains.residues import random_prime
+from circuits.evaluation.fold import fold
+from circuits.evaluation.modular import primes, residues
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import ADD, CONST, MUL, VAR, is_gate
 from circuits.properties import formal_degrees, is_syntactically_multilinear, nonaffine_variable
-from circuits.rationals import Point
-from circuits.settings import random_source, settings
-from extractor.hunting.runs import LANES, random_point
-from extractor.removal.cancelling import cancel_divisions
+from circuits.properties.identity import identical
+from circuits.support.kernels import Array
+from circuits.support.rationals import Point
+from circuits.support.settings import random_source, settings
+from extractor.concolic.runs import LANES, random_point
+from extractor.divisions.cancelling import cancel_divisions
 
-_PRIMES, _ENOUGH_PRIMES = 8, 5  # each errs with probability below 2^-16, under the proviso
 _PROVISO_BITS = 32
 _LONG_PRIME_MARGIN = 80
 _LONG_PRIME_BITS = 600
@@ -37,23 +37,6 @@ _MOST_USES = 256
 _POLE_WORK = 4_000_000_000
 
 _is_syntactic = cached_per_graph(is_syntactically_multilinear)
-_nonaffine = cached_per_graph(nonaffine_variable)
-
-
-def identical(first: Graph, second: Graph) -> bool:
-    """Whether two graphs compute the same rational function (Schwartz and Zippel)."""
-    agreed = 0
-    for draw in count():
-        moduli = primes(_PRIMES, draw)
-        points = random_residues(first.variable_count, moduli, random_source("identity", draw))
-        (a, a_defined), (b, b_defined) = (residues(g, moduli, points) for g in (first, second))
-        defined = a_defined & b_defined
-        if (a[0] != b[0])[defined].any():
-            return False
-        agreed += defined.sum()
-        if agreed >= _ENOUGH_PRIMES:
-            break
-    return True
 
 
 def nonaffine(graphs: Sequence[Graph]) -> int | None:
@@ -66,7 +49,7 @@ def nonaffine(graphs: Sequence[Graph]) -> int | None:
         plain = _cancelled(smallest)
         if plain is not None and _is_syntactic(plain):
             return None
-    return _nonaffine(smallest)
+    return nonaffine_variable(smallest)
 
 
 def without_poles(graph: Graph) -> Graph:
@@ -82,10 +65,10 @@ def without_poles(graph: Graph) -> Graph:
 
 @cached_per_graph
 def _cancelled(graph: Graph) -> Graph | None:
-    is_gate, degree = graph.op >= ADD, graph.variable_count
-    uses = np.bincount(np.append(graph.left[is_gate], graph.right[is_gate]), minlength=len(graph))
+    gates, degree = is_gate(graph.op), graph.variable_count
+    uses = np.bincount(np.append(graph.left[gates], graph.right[gates]), minlength=len(graph))
     # A long product is taken apart again at each use, which makes the work quadratic.
-    if not graph.divides or uses[is_gate].max() > _MOST_USES:
+    if not graph.divides or uses[gates].max() > _MOST_USES:
         return None
     found = cancel_divisions(graph, degree, degree, settings().max_gates, find_quotients=False)
     return (
@@ -183,12 +166,3 @@ def _long_prime_tests(graphs: Sequence[Graph], bits: int) -> Iterator[bool]:
             value(graphs[0], [*point[:i], u, *point[i + 1 :]]) for u in (t - step, t + step)
         )
         yield low + high == middle + middle
-
-
-def fold(graph: Graph, variables: Sequence[Any], constants: Sequence[Any]) -> list[Any]:
-    """Every node's value, in any type with the four operators."""
-    leaves = {VAR: variables, CONST: constants}
-    values: list[Any] = []
-    for op, a, b in zip(*(array.tolist() for array in graph.arrays), strict=True):
-        values.append(leaves[op][a] if op in leaves else OPERATIONS[op](values[a], values[b]))
-    return values

@@ -5,10 +5,10 @@ from typing import Any
 
 from flint import fmpq, fmpq_mpoly
 
-from circuits.errors import InputError
-from circuits.progress import progress
-from circuits.rationals import to_rational
-from extractor.hunting.runs import CLOSE_BITS, Run, patience, run_at, run_near, tightened
+from circuits.support.errors import InputError
+from circuits.support.progress import progress
+from circuits.support.rationals import to_rational
+from extractor.concolic.runs import CLOSE_BITS, Run, patience, run_at, run_near, tightened
 from extractor.verification.audit import Audit
 from extractor.verification.expansion import Quotient, Unproved, expand
 from extractor.verification.sides import Side

@@ -6,9 +6,9 @@ from fractions import Fraction
 from html import escape
 from typing import Literal, NamedTuple
 
-from circuits.errors import ComputationError
-from circuits.rationals import to_text
-from circuits.wording import counted
+from circuits.support.errors import ComputationError
+from circuits.support.rationals import to_text
+from circuits.support.wording import counted
 from realram.errors import Place
 
 Verdict = Literal["refuted", "tested", "proved"]

@@ -9,11 +9,12 @@ from itertools import islice
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import ComputationError, RealramError
-from circuits.rationals import Point
-from circuits.settings import random_source
-from extractor.hunting.chart import Chart
-from extractor.hunting.runs import Budget, Run, cost, moved, patience, tightened
+from circuits.support.cost import Budget
+from circuits.support.errors import ComputationError, RealramError
+from circuits.support.rationals import Point
+from circuits.support.settings import random_source
+from extractor.concolic.chart import Chart
+from extractor.concolic.runs import Run, cost, moved, patience, tightened
 from extractor.verification.report import Witness
 from realram.trace import Trace
 

@@ -7,11 +7,11 @@ from typing import Any, cast
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import Builder
-from circuits.errors import InputError
+from circuits.ir.builder import Builder
 from circuits.model import Model
-from circuits.rationals import to_fraction, to_rational
-from circuits.wording import counted
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_fraction, to_rational
+from circuits.support.wording import counted
 from extractor.verification.report import Reading
 from realram.trace import Algorithm, Trace
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from flint import fmpq
 
-from circuits.errors import ComputationError
-from circuits.rationals import Point, to_fraction
-from extractor.hunting.runs import Run, moved, place_of, run_at, tightened
+from circuits.support.errors import ComputationError
+from circuits.support.rationals import Point, to_fraction
+from extractor.concolic.runs import Run, moved, place_of, run_at, tightened
 from extractor.verification.report import Witness
 from extractor.verification.shortening import WORK, Evidence, shortest
 from extractor.verification.sides import Side

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import RLock
 
-from circuits.errors import InputError
-from circuits.settings import settings
+from circuits.support.errors import InputError
+from circuits.support.settings import settings
 from realram.compiler.calls import expand_calls
 from realram.compiler.emitter import Memory
 from realram.compiler.flow import tidied, with_near_returns

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from circuits.wording import counted
+from circuits.support.wording import counted
 from realram.executable import Label, Row
 from realram.language.sources import Mistake
 from realram.machine.instructions import ENDS, OPERANDS, WRITES, Cell, Op

@@ -5,8 +5,8 @@ from typing import Any
 
 from flint import fmpz
 
-from circuits.errors import InputError
-from circuits.rationals import to_rational
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational
 from realram.language import syntax
 from realram.language.precedence import Precedence
 from realram.language.sources import Mistake

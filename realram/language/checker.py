@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from circuits.wording import counted
+from circuits.support.wording import counted
 from realram.language import syntax
 from realram.language.expressions import TypeChecker
 from realram.language.modules import Module

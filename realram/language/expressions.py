@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable
 
-from circuits.wording import counted, suggestion
+from circuits.support.wording import counted, suggestion
 from realram.language.modules import Module
 from realram.language.sources import Mistake
 from realram.language.syntax import (

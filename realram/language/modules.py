@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from realram.language.parser import parse_source
 from realram.language.sources import Mistake, Source, Sources
 from realram.language.syntax import Function, Import, TopLevel

@@ -10,7 +10,7 @@ from zlib import crc32
 from lark import Lark, UnexpectedToken
 from lark import __version__ as lark_version
 
-from circuits.wording import suggestion
+from circuits.support.wording import suggestion
 from realram.language.builder import Builder
 from realram.language.sources import Mistake, Source
 from realram.language.syntax import TopLevel

@@ -1,6 +1,6 @@
 """From a flat list of operands and operators to a tree, by Python's precedence."""
 
-from circuits.settings import settings
+from circuits.support.settings import settings
 from realram.language.sources import Mistake
 from realram.language.syntax import EXACT, Chain, Expression, Link, Unary
 from realram.language.tokens import Token, too_deep

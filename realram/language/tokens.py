@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from circuits.settings import past_limit, settings
+from circuits.support.settings import past_limit, settings
 from realram.language.sources import Mistake, Source
 
 # Beyond letters and digits, a name may hold combining marks, which many scripts need.

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from circuits.wording import suggestion
+from circuits.support.wording import suggestion
 from realram.compiler.driver import compile_source
 from realram.executable import Declaration, Executable, Location, Routine
 from realram.language.sources import Mistake, Source, Sources

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from circuits.settings import past_limit, settings
-from circuits.wording import counted, suggestion
+from circuits.support.settings import past_limit, settings
+from circuits.support.wording import counted, suggestion
 from realram.executable import Label, Row, assemble
 from realram.language.sources import Mistake, Sources
 from realram.language.tokens import STRING, unquoted

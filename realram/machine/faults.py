@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from circuits.settings import past_limit, settings
+from circuits.support.settings import past_limit, settings
 from realram.machine.instructions import Op
 
 Cause = tuple[str, str | None]  # the words, and the limit that was passed

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from flint import fmpq
 
-from circuits.kernels import Array
+from circuits.support.kernels import Array
 from realram.errors import Place
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import ZERO
-from circuits.errors import LimitError
+from circuits.ir.builder import ZERO
+from circuits.support.errors import LimitError
 from realram.errors import Fault
 from realram.machine.loaded import Loaded
 from realram.machine.outcome import OnPrint, OnStep, Outcome

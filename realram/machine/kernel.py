@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from circuits.builder import ONE, ZERO
-from circuits.graph import ADD, DIV
-from circuits.kernels import Array, inlined, lean_kernel
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import ADD, DIV
+from circuits.support.kernels import Array, inlined, lean_kernel
 from realram.machine.hints import keep_branch
 from realram.machine.instructions import OPERANDS, Op
 from realram.machine.reals.signs import judge, sign

@@ -3,8 +3,8 @@
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import FIRST_VARIABLE
-from circuits.kernels import Array
+from circuits.ir.builder import FIRST_VARIABLE
+from circuits.support.kernels import Array
 from realram.machine.instructions import Code, Image
 from realram.machine.kernel import flattened
 from realram.machine.reals.store import enclosure

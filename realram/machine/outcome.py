@@ -8,12 +8,12 @@ from typing import NoReturn
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import LimitError
 from circuits.evaluation.exact import Pole
-from circuits.graph import DIV
-from circuits.kernels import Array
-from circuits.progress import progress
-from circuits.settings import settings
+from circuits.ir.operations import DIV
+from circuits.support.errors import LimitError
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.settings import settings
 from realram.errors import Fault
 from realram.machine import faults
 from realram.machine.instructions import OPERANDS, Op

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 
 TRUTH_VALUES = {"true": "1", "false": "0"}
 

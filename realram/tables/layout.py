@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from realram.tables.cells import Row, are_words, counts_from, is_word
 
 

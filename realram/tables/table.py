@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from flint import fmpq
 
-from circuits.errors import InputError
-from circuits.rationals import to_rational
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational
 from realram.tables.cells import (
     TRUTH_VALUES,
     Row,

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import InputError
-from circuits.files import PathLike, read_text
-from circuits.rationals import to_rational
-from circuits.settings import past_limit, settings
-from circuits.wording import counted
+from circuits.support.errors import InputError
+from circuits.support.files import PathLike, read_text
+from circuits.support.rationals import to_rational
+from circuits.support.settings import past_limit, settings
+from circuits.support.wording import counted
 from realram.tables.cells import counts_from
 from realram.tables.table import Grid, Table
 

@@ -108,7 +108,7 @@ def programs(
 ) -> Answer:
     """List the bundled programs, or print one."""
     import realram
-    from circuits.files import read_text
+    from circuits.support.files import read_text
 
     texts = {key: read_text(path) for key, path in realram.bundled().items()}
     if name is None:

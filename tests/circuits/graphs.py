@@ -4,9 +4,9 @@ import operator
 import random
 from fractions import Fraction
 
-from circuits.builder import Builder
-from circuits.graph import ADD, CONST, DIV, MUL, SUB, VAR
-from circuits.rationals import to_fraction
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR
+from circuits.support.rationals import to_fraction
 
 OPERATIONS = {ADD: operator.add, SUB: operator.sub, MUL: operator.mul, DIV: operator.truediv}
 

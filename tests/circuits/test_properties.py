@@ -4,8 +4,8 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits.builder import ONE, Builder
-from circuits.graph import ADD, CONST, DIV, MUL, OPERATIONS, SUB, VAR
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, CONST, DIV, MUL, OPERATIONS, SUB, VAR
 from circuits.properties import (
     degree,
     depth,

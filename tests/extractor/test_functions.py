@@ -20,8 +20,8 @@ from sympy.polys.matrices.dense import ddm_berk, ddm_irref
 
 import extractor
 from circuits import configured
-from circuits.errors import InputError
-from circuits.rationals import to_fraction
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_fraction
 from extractor.functions import Function, load_function
 from realram.errors import Fault, SourceError
 from realram.trace import Relation

@@ -6,8 +6,8 @@ import pytest
 
 import extractor
 import realram
-from circuits.errors import InputError
 from circuits.evaluation import floats
+from circuits.support.errors import InputError
 
 # Right on {0, 1/2, 1}^n only: the parity of the ones.
 PARITY = realram.parse("""input real x[4]

@@ -5,9 +5,9 @@ import pytest
 
 import extractor
 import realram
-from circuits.errors import InputError, LimitError
-from circuits.graph import ADD, CONST
+from circuits.ir.operations import CONST, is_gate
 from circuits.properties import formal_degrees, longest_constant
+from circuits.support.errors import InputError, LimitError
 from tests.extractor.disguises import Disguised
 
 CASES = int(os.environ.get("REALRAM_CASES", 60))
@@ -15,7 +15,7 @@ SERIES = "input real x[2]\nreturn (x[0] * x[1] - x[0] * x[0] * x[1]) / (1 - x[0]
 
 
 def assert_finally_multilinear(graph):
-    gates = graph.op >= ADD
+    gates = is_gate(graph.op)
     assert not graph.divides
     assert formal_degrees(graph).max() <= graph.variable_count**2 + 8
     assert not (

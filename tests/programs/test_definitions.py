@@ -13,7 +13,7 @@ from sympy.combinatorics import Permutation
 
 import extractor
 import realram
-from circuits.rationals import to_fraction, to_rational
+from circuits.support.rationals import to_fraction, to_rational
 from realram.errors import Fault
 
 HAVE_POLES = {"continuant", "generating_circuit", "naive_bayes"}

@@ -7,8 +7,8 @@ import pytest
 import sympy
 
 import realram
-from circuits.errors import InputError, LimitError
-from circuits.settings import configured
+from circuits.support.errors import InputError, LimitError
+from circuits.support.settings import configured
 from realram.tables import Table
 
 ECHO = realram.parse(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from circuits.settings import Settings
+from circuits.support.settings import Settings
 from realram_cli.app import COMMANDS
 from realram_cli.options import Common
 from realram_cli.sources import Sources

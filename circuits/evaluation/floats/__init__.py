@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circuits.errors import InputError
 from circuits.evaluation.floats.balls import ball_values
 from circuits.evaluation.floats.lanes import nearest_float
 from circuits.evaluation.floats.positive import positive_values
 from circuits.evaluation.floats.wide import wide_values
-from circuits.kernels import Array
 from circuits.queries.points import table_values
-from circuits.rationals import to_rational
+from circuits.queries.semantics import multilinear_graph
+from circuits.support.errors import InputError
+from circuits.support.kernels import Array
+from circuits.support.rationals import to_rational
 
 if TYPE_CHECKING:
     from circuits.model import Model
@@ -31,7 +32,7 @@ def evaluate(model: "Model", points: ArrayLike) -> Array:
     """
     table = _as_table(points, model.variables)
     values = positive_values(model.graph, table)
-    graphs = [model.graph] if model.alternative is None else [model.graph, model.alternative]
+    graphs = [model.graph, *(multilinear_graph(other, model.table) for other in model.alternatives)]
     for costlier, graph in product((ball_values, wide_values), graphs):
         if len(missed := np.flatnonzero(np.isnan(values))) == 0:
             return values

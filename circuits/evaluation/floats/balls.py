@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from circuits.caching import cached_per_graph
 from circuits.evaluation.floats.lanes import (
     ROUNDING,
     TOLERANCE,
@@ -10,10 +9,10 @@ from circuits.evaluation.floats.lanes import (
     nearest_float,
     run_in_lanes,
 )
-from circuits.evaluation.schedule import INVERT, LOAD_VARIABLE, ONE_SLOT
-from circuits.graph import Graph
-from circuits.kernels import Array, inlined, lean_kernel
-from circuits.vectors import WIDTH, broadcast, fma, load, rint, store
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.schedule import INVERT, LOAD_VARIABLE, ONE_SLOT
+from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.vectors import WIDTH, broadcast, fma, load, rint, store
 
 INFLATION = 1 + 2.0**-48  # covers the rounding of a radius itself
 _UNDERFLOW = 2.0**-1022  # covers what an operation can lose below the normal floats

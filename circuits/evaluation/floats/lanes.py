@@ -11,11 +11,11 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from circuits.evaluation.blocks import aligned, in_blocks
-from circuits.evaluation.schedule import schedule
-from circuits.graph import Graph
-from circuits.kernels import Array
-from circuits.progress import progress
-from circuits.vectors import WIDTH, whole_vectors
+from circuits.ir.graph import Graph
+from circuits.ir.schedule import schedule
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.vectors import WIDTH, whole_vectors
 
 TOLERANCE = 9.9e-10  # leaves room for the terms of second order
 ROUNDING = 2.0**-53

@@ -11,16 +11,15 @@ from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from circuits.caching import cached_per_graph
 from circuits.evaluation.blocks import aligned, in_blocks
 from circuits.evaluation.floats.balls import ball_constants
 from circuits.evaluation.floats.lanes import ROUNDING, SLICE, TOLERANCE, if_less
 from circuits.evaluation.floats.sums import LAST_TERM, Sums, as_sums
-from circuits.evaluation.schedule import LOAD_CONSTANT, ONE_SLOT
-from circuits.graph import Graph
-from circuits.kernels import Array, inlined, kernel
-from circuits.progress import progress
-from circuits.vectors import WIDTH, broadcast, fma, load, store
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.schedule import LOAD_CONSTANT, ONE_SLOT
+from circuits.support.kernels import Array, inlined, kernel
+from circuits.support.progress import progress
+from circuits.support.vectors import WIDTH, broadcast, fma, load, store
 
 _SMALL = 2.0**-510  # a product of larger values cannot underflow
 _VECTORS = 8

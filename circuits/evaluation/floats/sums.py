@@ -14,7 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from circuits.evaluation.schedule import (
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
+from circuits.ir.schedule import (
     LOAD_CONSTANT,
     LOAD_VARIABLE,
     ONE_SLOT,
@@ -22,8 +24,7 @@ from circuits.evaluation.schedule import (
     allocate,
     emit,
 )
-from circuits.graph import ADD, CONST, MUL, SUB, VAR, Graph
-from circuits.kernels import Array, kernel
+from circuits.support.kernels import Array, kernel
 
 TERM, LAST_TERM = range(2)
 

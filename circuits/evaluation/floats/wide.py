@@ -9,7 +9,6 @@ from math import frexp, ldexp
 import numpy as np
 from flint import fmpq
 
-from circuits.caching import cached_per_graph
 from circuits.evaluation.floats.balls import INFLATION, inverse_radius, product_radius
 from circuits.evaluation.floats.lanes import (
     ROUNDING,
@@ -19,10 +18,10 @@ from circuits.evaluation.floats.lanes import (
     power_of_two,
     run_in_lanes,
 )
-from circuits.evaluation.schedule import INVERT, LOAD_VARIABLE
-from circuits.graph import Graph
-from circuits.kernels import Array, inlined, lean_kernel
-from circuits.vectors import WIDTH, broadcast, fma, load, store
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.schedule import INVERT, LOAD_VARIABLE
+from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.vectors import WIDTH, broadcast, fma, load, store
 
 Wide = tuple[float, float, float, float]
 _WIDE_ROUNDING = 2.0**-100

@@ -7,13 +7,13 @@ from math import prod
 import numpy as np
 
 from circuits.circuit import Circuit
-from circuits.errors import InputError
 from circuits.formats.graphical.bif_syntax import Block, Scanner, Statement, names, phrases, words
 from circuits.formats.graphical.elimination import Network
 from circuits.formats.request import Request
-from circuits.kernels import Array
-from circuits.rationals import to_rational
-from circuits.wording import shown
+from circuits.support.errors import InputError
+from circuits.support.kernels import Array
+from circuits.support.rationals import to_rational
+from circuits.support.wording import shown
 
 _MISSING = -1
 

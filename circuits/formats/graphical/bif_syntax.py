@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from circuits.errors import InputError
-from circuits.files import read_text
 from circuits.formats.request import Request
-from circuits.wording import shown
+from circuits.support.errors import InputError
+from circuits.support.files import read_text
+from circuits.support.wording import shown
 
 _QUOTED = r'"[^"\n]*"'
 _COMMENT = r"//.*|/\*(?s:.*?)(?:\*/|\Z)"

@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circuits.builder import ONE, Builder
 from circuits.circuit import Circuit
-from circuits.errors import InputError
 from circuits.formats.graphical.ordering import plan_elimination
 from circuits.formats.request import Request
-from circuits.graph import ADD, MUL, SUB
-from circuits.kernels import Array
-from circuits.progress import progress
-from circuits.rationals import to_rational
-from circuits.settings import past_limit, settings
-from circuits.wording import shown
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, MUL, SUB
+from circuits.ir.variables import VariableTable
+from circuits.support.errors import InputError
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.rationals import to_rational
+from circuits.support.settings import past_limit, settings
+from circuits.support.wording import shown
 
 _TRUE = {"true", "yes", "on", "1"}
 
@@ -103,7 +104,7 @@ class Network:
                 buckets[step].clear()
                 advance(1)
         root = self._builder.fold(MUL, [int(factor.table) for factor in buckets[-1]])
-        return Circuit(self._builder.finish(root), self._names, self._states, multilinear=True)
+        return Circuit(self._builder.finish(root), VariableTable(tuple(self._names), self._states))
 
     def _indicators(self, literals: list[tuple[int, int]]) -> Array:
         """For each state, the polynomial that is 1 at its encoding and 0 at all other corners."""

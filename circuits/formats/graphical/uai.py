@@ -5,11 +5,11 @@ from itertools import islice
 from math import prod
 
 from circuits.circuit import Circuit
-from circuits.errors import InputError
-from circuits.files import read_text
 from circuits.formats.graphical.elimination import Network
 from circuits.formats.request import Request
-from circuits.wording import shown
+from circuits.support.errors import InputError
+from circuits.support.files import read_text
+from circuits.support.wording import shown
 
 _COMMENT = re.compile(r"^[ \t]*c\b.*|#.*", re.MULTILINE)
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from circuits.builder import ONE, ZERO, Builder, Store, gate
 from circuits.circuit import Circuit
 from circuits.formats.logic.determinism import check_deterministic
 from circuits.formats.logic.formula import Formula
-from circuits.graph import ADD, MUL, SUB, VAR
-from circuits.kernels import Array, lean_kernel
+from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
+from circuits.ir.operations import ADD, MUL, SUB, VAR
 from circuits.properties import is_syntactically_multilinear
+from circuits.support.kernels import Array, lean_kernel
 
 _EDGES_AT_ONCE = 1 << 21
 _END = 1 << 62
@@ -59,7 +59,7 @@ class Polynomials:
             check_deterministic(formula, doubtful.copy(), self.image == ZERO)
         names = tuple(map(str, formula.variables.tolist()))
         graph = self.builder.finish(self.image[-1])
-        return Circuit(graph, names, notes=tuple(notes), multilinear=True)
+        return Circuit(graph, names, notes=tuple(notes))
 
 
 def _check_decomposable(formula: Formula) -> None:

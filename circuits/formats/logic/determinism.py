@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from circuits.formats.logic.formula import Formula
-from circuits.kernels import Array, lean_kernel
+from circuits.support.kernels import Array, lean_kernel
 
 MAX_ENUMERATED = 20
 _ANDS_SEARCHED = 32

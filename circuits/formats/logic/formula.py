@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from flint import fmpq
 
-from circuits.errors import InputError
 from circuits.formats.logic.rows import Rows
-from circuits.graph import ADD, CONST, MUL, VAR, Graph
-from circuits.kernels import Array, lean_kernel
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, MUL, VAR
+from circuits.support.errors import InputError
+from circuits.support.kernels import Array, lean_kernel
 
 _NEW, _OPEN = -1, -2
 

@@ -7,7 +7,7 @@ from circuits.formats.logic.arithmetic import Polynomials
 from circuits.formats.logic.formula import Draft, check_complete, numbered_variables
 from circuits.formats.logic.rows import Rows
 from circuits.formats.request import Request
-from circuits.kernels import Array
+from circuits.support.kernels import Array
 
 
 def read(request: Request) -> Circuit:

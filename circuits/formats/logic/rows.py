@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from circuits.errors import InputError
-from circuits.files import read_text
 from circuits.formats.request import Request
-from circuits.kernels import Array, lean_kernel
-from circuits.wording import shown
+from circuits.support.errors import InputError
+from circuits.support.files import read_text
+from circuits.support.kernels import Array, lean_kernel
+from circuits.support.wording import shown
 
 _NO_INTEGER = 10**18  # plus its code, for a lone letter
 _NEWLINE, _SPACE, _PLUS, _MINUS, _ZERO, _NINE, _HASH, _A, _C, _Z = b"\n +-09#acz"

@@ -17,10 +17,10 @@ from circuits.formats.logic.formula import (
 )
 from circuits.formats.logic.rows import Rows
 from circuits.formats.request import Request
-from circuits.kernels import Array
 from circuits.properties import formal_degrees
 from circuits.properties.trials import random_lines
-from circuits.rationals import to_rational
+from circuits.support.kernels import Array
+from circuits.support.rationals import to_rational
 
 _ROUNDED = "each parameter is a logarithm, and became the float nearest to its exponential"
 _ROUNDING_SLACK = 1e-9

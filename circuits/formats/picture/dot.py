@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from circuits.formats.picture.sketch import INK, MUTED, Sketch
-from circuits.graph import Graph
+from circuits.ir.graph import Graph
 
 _MAX_GATES = 1000
 # Graphviz reads escapes and HTML entities even in quoted strings.

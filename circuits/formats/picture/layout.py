@@ -6,7 +6,7 @@ from itertools import accumulate, combinations, pairwise
 from statistics import fmean
 
 from circuits.formats.picture.sketch import Wire
-from circuits.settings import random_source
+from circuits.support.settings import random_source
 
 _GAP = 18
 _STARTS, _ORDER_SWEEPS, _PLACE_SWEEPS = 10, 5, 96

@@ -9,8 +9,9 @@ import numpy as np
 from flint import arb, fmpq
 
 from circuits.formats.expansion import operand_name
-from circuits.graph import ADD, CONST, DIV, MUL, SUB, VAR, Graph
-from circuits.wording import counted
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
+from circuits.support.wording import counted
 
 SIGNS = {ADD: "+", SUB: "−", MUL: "×", DIV: "÷"}
 INK, MUTED = "#1f2933", "#66727f"
@@ -74,7 +75,7 @@ class Sketch:
         """1 − x is drawn as a leaf, for it is used as widely as x."""
         graph = self._graph
         if graph.op[node] != SUB:
-            return graph.op[node] >= ADD
+            return is_gate(graph.op[node])
         one, x = self._operands(node)
         return (graph.op[one], graph.op[x]) != (CONST, VAR) or graph.constants[graph.left[one]] != 1
 
@@ -108,7 +109,7 @@ class Sketch:
         elif node in self._gates:
             shape = Shape(SIGNS[op], _COLOURS[op], is_gate=True)
         else:
-            below = np.count_nonzero(graph.used_by([node]) & (graph.op >= ADD))
+            below = np.count_nonzero(graph.used_by([node]) & is_gate(graph.op))
             shape = Shape(counted(int(below), "gate"), _HIDDEN)
         if self._is_gate(node):
             self._drawn[node] = len(self.shapes)

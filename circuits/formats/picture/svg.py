@@ -8,7 +8,7 @@ from unicodedata import east_asian_width
 
 from circuits.formats.picture.layout import Layout
 from circuits.formats.picture.sketch import INK, MUTED, Shape, Sketch
-from circuits.graph import Graph
+from circuits.ir.graph import Graph
 
 _MAX_GATES = 64
 _RADIUS, _BOX_HEIGHT, _LAYER_HEIGHT, _MARGIN = 15, 26, 62, 18

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.graph import CONST, DIV, MUL, SUB
-from circuits.kernels import Array, inlined, lean_kernel
-from circuits.vectors import fma, rint
+from circuits.ir.operations import CONST, DIV, MUL, SUB
+from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.vectors import fma, rint
 from realram.machine.hints import keep_apart
 from realram.machine.reals.store import BALLS, OVERHEAD, SLACK, TINY, Store
 

@@ -6,11 +6,12 @@ from typing import cast
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import ZERO
-from circuits.errors import LimitError
-from circuits.graph import ADD, CONST, VAR, Graph
-from circuits.kernels import Array
-from circuits.settings import past_limit, settings
+from circuits.ir.builder import ZERO
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, VAR, is_gate
+from circuits.support.errors import LimitError
+from circuits.support.kernels import Array
+from circuits.support.settings import past_limit, settings
 from realram.machine.reals.store import (
     CASTS,
     COUNTS,
@@ -86,7 +87,7 @@ class Nodes:
     def gates_among(self, nodes: Array) -> Array:
         """Those that are still gates once each evident integer is a leaf."""
         cut_at_integers(self.store)
-        return np.unique(nodes[self.store.op[nodes] >= ADD])
+        return np.unique(nodes[is_gate(self.store.op[nodes])])
 
     def graph(self, gates: Array) -> tuple[Graph, list[fmpq]]:
         """A graph and a point that compute what `gates_among` gave. Integers are variables."""

@@ -8,8 +8,8 @@ from typing import Any
 from flint import arb, ctx, fmpq
 
 from circuits.evaluation.reconstruct import too_many_bits
-from circuits.graph import ADD, CONST, OPERATIONS
-from circuits.settings import settings
+from circuits.ir.operations import CONST, OPERATIONS, is_gate
+from circuits.support.settings import settings
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import OVERHEAD
 
@@ -62,7 +62,7 @@ class Precise:
             if len(missing) > most_nodes:
                 return None
             for operand in (
-                (lefts[user], rights[user]) if ops[user] >= ADD and intervals[user, 1] else ()
+                (lefts[user], rights[user]) if is_gate(ops[user]) and intervals[user, 1] else ()
             ):
                 if operand not in last_use and operand not in values:
                     missing.append(operand)

@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from circuits import builder
-from circuits.builder import FIRST_VARIABLE, Builder
-from circuits.graph import ADD, Graph
-from circuits.kernels import Array, lean_kernel
+from circuits.ir import builder
+from circuits.ir.builder import FIRST_VARIABLE, Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import is_gate, is_leaf
+from circuits.support.kernels import Array, lean_kernel
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import LOGGED, Store, resized
 from realram.trace import Relation
@@ -21,7 +22,7 @@ def _share(
     tape: Store, start: int, stop: int, shared: builder.Store, image: Array, marks: Array
 ) -> None:
     for node in range(start, stop):
-        if tape.op[node] >= ADD:
+        if is_gate(tape.op[node]):
             a, b, fresh = image[tape.left[node]], image[tape.right[node]], shared.size[0]
             image[node] = builder.gate(shared, tape.op[node], a, b)
             if image[node] == fresh:
@@ -59,7 +60,7 @@ class Recorder:
         """Take in the nodes and the tests that are new."""
         store, start, stop = nodes.store, self._done, len(nodes)
         self._image = resized(self._image, len(store.op))
-        leaves = start + np.flatnonzero(store.op[start:stop] < ADD)
+        leaves = start + np.flatnonzero(is_leaf(store.op[start:stop]))
         shared = self._builder.reserve(stop - start)
         self._image[leaves] = [*map(self._builder.constant, nodes.leaf_values(leaves))]
         self._marks = resized(self._marks, len(shared.op))

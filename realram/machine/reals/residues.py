@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.field import multiply, multiply_add, reduce
-from circuits.graph import CONST, DIV, MUL, SUB
-from circuits.kernels import Array, inlined, lean_kernel
+from circuits.domains.residues import multiply, multiply_add, reduce
+from circuits.ir.operations import CONST, DIV, SUB, is_multiplicative
+from circuits.support.kernels import Array, inlined, lean_kernel
 from realram.machine.reals.store import INTEGER, RESIDUES, Store
 
 PRIMES = 4
@@ -41,7 +41,7 @@ def extend_residues(store: Store, stop: int) -> None:
                     r, s = rows[b, lane], rows[b, PRIMES + lane]
                     if op == DIV:
                         r, s = s, r
-                    if op >= MUL:
+                    if is_multiplicative(op):
                         top = multiply(p, r, prime, reciprocal)
                     else:
                         cross = multiply(-r if op == SUB else r, q, prime, reciprocal)

@@ -6,7 +6,7 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation import modular
-from circuits.kernels import Array
+from circuits.support.kernels import Array
 from realram.machine.reals import balls, signs
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.residues import PRIMES, residue_rows

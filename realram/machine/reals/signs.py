@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from circuits.graph import ADD, SUB
-from circuits.kernels import inlined, lean_kernel
+from circuits.ir.operations import ADD, SUB
+from circuits.support.kernels import inlined, lean_kernel
 from realram.machine.hints import keep_apart
 from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign, extend_balls
 from realram.machine.reals.residues import extend_residues, nonzero

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from circuits.graph import ADD, DIV, MUL, SUB, VAR
-from circuits.kernels import Array, inlined, lean_kernel
-from circuits.vectors import fma
+from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR
+from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.vectors import fma
 
 INTEGER = VAR  # a leaf whose value is its midpoint; inputs are constants here, so VAR is free
 MARGIN = 5  # the most nodes that one instruction appends

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.builder import FIRST_VARIABLE
 from circuits.evaluation.exact import Pole, exact_values, short_values
-from circuits.graph import DIV
-from circuits.kernels import Array
-from circuits.settings import settings
+from circuits.ir.builder import FIRST_VARIABLE
+from circuits.ir.operations import DIV
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
 from realram.errors import Place
 from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.precise import Precise

@@ -7,16 +7,16 @@ from flint import fmpq, fmpz
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circuits.builder import ONE, Builder
-from circuits.errors import LimitError
 from circuits.evaluation import modular
 from circuits.evaluation.exact import Pole, exact_values, short_values
 from circuits.evaluation.loop import Loop
 from circuits.evaluation.reconstruct import rational
-from circuits.evaluation.schedule import schedule
-from circuits.graph import ADD, DIV, MUL, SUB
-from circuits.rationals import to_fraction, to_rational
-from circuits.settings import configured, settings
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.schedule import schedule
+from circuits.support.errors import LimitError
+from circuits.support.rationals import to_fraction, to_rational
+from circuits.support.settings import configured, settings
 from tests.circuits.graphs import plain_nodes, random_graph, random_rational
 
 

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from circuits import Circuit, Model, configured
-from circuits.builder import ONE, Builder
-from circuits.errors import InputError
 from circuits.evaluation.floats.balls import ball_values
 from circuits.evaluation.floats.positive import positive_values
 from circuits.evaluation.floats.wide import decimal_excess, wide_values
-from circuits.graph import ADD, DIV, MUL, SUB
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.support.errors import InputError
 from tests.circuits.graphs import plain_nodes, random_graph
 
 PASSES = [positive_values, ball_values, wide_values]

@@ -7,8 +7,8 @@ from zlib import crc32
 import sympy
 
 import circuits
-from circuits.builder import Builder
-from circuits.graph import ADD, MUL
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, MUL
 
 # x1 or x2, on three variables.
 C2D = "nnf 5 4 3\nL 1\nL -1\nL 2\nA 2 1 2\nO 1 2 0 3\n"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circuits.builder import Builder
 from circuits.formats.picture import to_dot, to_svg
-from circuits.graph import ADD, DIV, MUL, SUB
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
 from tests.circuits.formats.samples import AWKWARD_NAMES, weighted_sum
 
 STEPS = st.tuples(st.sampled_from([ADD, SUB, MUL, DIV]), st.integers(0, 99), st.integers(0, 99))

@@ -7,9 +7,10 @@ import sympy
 
 import circuits
 from circuits import Circuit, ComputationError, InputError, configured
-from circuits.builder import Builder
 from circuits.formats import binary, listing
-from circuits.graph import ADD, MUL
+from circuits.ir.builder import Builder
+from circuits.ir.operations import ADD, MUL
+from circuits.ir.variables import Semantics, VariableTable
 from tests.circuits.formats.samples import (
     AWKWARD_NAMES,
     BIF,
@@ -69,7 +70,9 @@ def test_a_network_circuit_stays_one(tmp_path, suffix):
     x, y, not_x, not_y = builder.variables
     xor = builder.gate(ADD, builder.gate(MUL, x, not_y), builder.gate(MUL, not_x, y))
     path = tmp_path / f"a{suffix}"
-    copy = saved(Circuit(builder.finish(xor), ["x", "~x"], semantics="network"), path)
+    copy = saved(
+        Circuit(builder.finish(xor), VariableTable(("x", "~x"), {}, Semantics.NETWORK)), path
+    )
     assert (copy.semantics, copy.variables, copy.hmar()) == ("network", ("x", "~x"), [0, 2, 0])
     assert b'"~~x"' in path.read_bytes()
 
@@ -77,7 +80,7 @@ def test_a_network_circuit_stays_one(tmp_path, suffix):
 @both_formats
 def test_a_loaded_circuit_is_not_trusted_to_be_multilinear(tmp_path, suffix):
     square = circuits.from_sympy(sympy.Symbol("x") ** 2)
-    copy = saved(Circuit(square.graph, ["x"], multilinear=True), tmp_path / f"a{suffix}")
+    copy = saved(Circuit(square.graph, ["x"]), tmp_path / f"a{suffix}")
     assert copy.vmar([3]) == 9
     with pytest.raises(ComputationError, match="not multilinear"):
         copy.mar()

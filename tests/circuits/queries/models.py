@@ -5,9 +5,10 @@ from fractions import Fraction
 from itertools import product
 from math import prod
 
-from circuits.builder import ONE, ZERO, Builder
 from circuits.circuit import Circuit
-from circuits.graph import ADD, DIV, MUL, SUB
+from circuits.ir.builder import ONE, ZERO, Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.variables import Semantics, VariableTable
 from circuits.model import Model
 
 
@@ -59,7 +60,7 @@ def decisions(table, n):
 def network(table, n):
     builder = Builder(2 * n)
     root = _decisions(builder, table, n, builder.variables[n:])
-    return Circuit(builder.finish(root), names(n), semantics="network")
+    return Circuit(builder.finish(root), VariableTable(tuple(names(n)), {}, Semantics.NETWORK))
 
 
 def detour(table, n):
@@ -110,4 +111,4 @@ def coins(n, chance="1/10"):
     root = ONE
     for factor in builder.gates(ADD, builder.constant(1 - Fraction(chance)), rises):
         root = builder.gate(MUL, root, factor)
-    return Circuit(builder.finish(root), names(n), multilinear=True)
+    return Circuit(builder.finish(root), names(n))

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits.errors import ComputationError
 from circuits.evaluation import loop, univariate
 from circuits.queries import conditioning, curve, sampling, sums
+from circuits.support.errors import ComputationError
 from tests.circuits.queries.models import SHAPES, names, random_table, updated
 
 pytestmark = pytest.mark.parametrize("shape", SHAPES)

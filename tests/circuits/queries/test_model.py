@@ -11,8 +11,9 @@ import sympy
 from flint import fmpq
 
 from circuits import Circuit, ComputationError, InputError, LimitError, Model
-from circuits.builder import ONE, Builder
-from circuits.graph import ADD, DIV, MUL, SUB
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.variables import VariableTable
 from circuits.queries import coins as flipping
 from tests.circuits.queries.models import SHAPES, coins, decisions, names, random_table
 
@@ -88,7 +89,7 @@ def test_forms_of_evidence_agree(figure2):
 
 def test_states_are_given_by_name(figure2):
     states = {"x[0]": {"yes": (0, 1), "no": (0, 0)}, "Colour": {"red": (1, 1), "7": (2, 1)}}
-    model = Circuit(figure2.graph, figure2.variables, states)
+    model = Circuit(figure2.graph, VariableTable(figure2.variables, states))
     assert model.mar(given={"x[0]": "No", "Colour": 7}) == figure2.mar("0*1")
     assert model.mar(given={"x[0]": 1}) == figure2.mar("1**")
     with pytest.raises(InputError, match="evidence sets Colour to '1'; expected one of red, 7"):

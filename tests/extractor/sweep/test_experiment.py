@@ -10,9 +10,9 @@ import pytest
 import circuits
 import extractor
 import realram
-from circuits.errors import InputError
-from circuits.progress import reporting_to
-from circuits.settings import Settings
+from circuits.support.errors import InputError
+from circuits.support.progress import reporting_to
+from circuits.support.settings import Settings
 from extractor.sweep import Row, sweep
 from extractor.sweep.cells import Cell, measure
 from extractor.sweep.enumeration import queries_agree

@@ -7,7 +7,7 @@ import sympy
 
 import circuits
 import realram
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from extractor import verify
 from extractor.branch import generic_trace
 from extractor.verification import check_multilinear, verify_circuit

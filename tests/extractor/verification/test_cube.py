@@ -1,7 +1,7 @@
 import pytest
 
 import realram
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from extractor import verify
 
 SUM = "real s\nfor i in 0..n { s += x[i] }\n"

@@ -14,8 +14,8 @@ from functools import cache
 import extractor
 import realram
 from circuits import configured
-from circuits.errors import RealramError
-from circuits.rationals import to_fraction
+from circuits.support.errors import RealramError
+from circuits.support.rationals import to_fraction
 from realram.errors import Fault
 
 CASES = int(os.environ.get("REALRAM_CASES", 24))

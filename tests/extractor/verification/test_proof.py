@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import realram
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from extractor import verify
 from extractor.verification import audit, proof
 

@@ -5,8 +5,8 @@ import os
 from hypothesis import assume, event, given, note, settings
 
 import realram
-from circuits.errors import RealramError
-from circuits.settings import configured
+from circuits.support.errors import RealramError
+from circuits.support.settings import configured
 from tests.realram.language.random_programs import cases, text_of
 from tests.realram.language.reference import Reference, Stop, TooLong
 

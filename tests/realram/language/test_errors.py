@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import realram
-from circuits.errors import RealramError
-from circuits.settings import configured
+from circuits.support.errors import RealramError
+from circuits.support.settings import configured
 from tests.realram.language.random_programs import cases, text_of
 from tests.realram.language.test_differential import CASES
 

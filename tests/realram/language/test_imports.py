@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import realram
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 import realram
-from circuits.settings import configured
+from circuits.support.settings import configured
 
 
 def run(text, word_size=64, **values):

@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 import realram
-from circuits.settings import configured
+from circuits.support.settings import configured
 
 PRODUCT = """
 param word n at W[0]            # inferred from x

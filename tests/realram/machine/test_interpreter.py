@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import realram
 from circuits.evaluation.exact import exact_values
-from circuits.rationals import to_fraction
-from circuits.settings import configured
+from circuits.support.rationals import to_fraction
+from circuits.support.settings import configured
 from realram.errors import Fault, Place
 from realram.machine.instructions import OPERANDS, Cell, Code, Image, Op
 from realram.machine.interpreter import Machine

@@ -11,13 +11,13 @@ from flint import fmpq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits.builder import ONE, ZERO
-from circuits.errors import LimitError
 from circuits.evaluation import modular
 from circuits.evaluation.exact import Pole, exact_values
-from circuits.graph import ADD, DIV, MUL, OPERATIONS, SUB
-from circuits.rationals import to_fraction, to_rational
-from circuits.settings import configured
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB
+from circuits.support.errors import LimitError
+from circuits.support.rationals import to_fraction, to_rational
+from circuits.support.settings import configured
 from realram.machine.reals import balls, shadows
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation

@@ -5,7 +5,7 @@ from flint import fmpq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from realram.tables import Table
 
 SQUARE = ("n", "n")

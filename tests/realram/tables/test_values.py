@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flint import fmpq
 
-from circuits.errors import InputError
+from circuits.support.errors import InputError
 from realram.tables import parse_point, parse_value, read_params, read_points, split_names
 
 pytestmark = pytest.mark.usefixtures("empty_folder")

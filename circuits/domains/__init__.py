@@ -1,0 +1,1 @@
+"""The number domains that a graph is evaluated over."""

@@ -1,0 +1,46 @@
+"""Arithmetic on constants, done once so that a graph divides only where a variable does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from circuits.ir.graph import Graph
+from circuits.ir.operations import CONST, DIV, MUL, OPERATIONS, is_gate
+from circuits.properties import formal_degrees
+
+_SHORT_BITS = 1 << 12
+
+
+def has_constant_gates(graph: Graph) -> bool:
+    gates = is_gate(graph.op)
+    is_constant = graph.op == CONST
+    return bool(np.any(is_constant[graph.left[gates]] & is_constant[graph.right[gates]]))
+
+
+def fold_short_constants(graph: Graph) -> Graph:
+    """Replace each gate on constants by its value. A long value stays a gate: it may cancel."""
+    if not has_constant_gates(graph):
+        return graph
+    nodes = np.flatnonzero(is_gate(graph.op) & (formal_degrees(graph) == 0))
+    op, left, constants = graph.op.copy(), graph.left.copy(), list(graph.constants)
+    for node in nodes.tolist():
+        a, b = graph.left.item(node), graph.right.item(node)
+        if op[a] == op[b] == CONST:
+            value = OPERATIONS[op.item(node)](constants[left[a]], constants[left[b]])
+            if value.height_bits() <= _SHORT_BITS:
+                op[node], left[node] = CONST, len(constants)
+                constants.append(value)
+    return replace(graph, op=op, left=left, constants=tuple(constants)).select(graph.outputs)
+
+
+def multiply_by_inverses(graph: Graph) -> Graph:
+    """u / c = u · (1 / c) for a constant c."""
+    nodes = np.flatnonzero(graph.op == DIV)
+    nodes = nodes[graph.op[graph.right[nodes]] == CONST]
+    if len(nodes) == 0:
+        return graph
+    divisors, which = np.unique(graph.left[graph.right[nodes]], return_inverse=True)
+    padded = graph.with_constants([1 / graph.constants[index] for index in divisors.tolist()])
+    op, right = padded.op.copy(), padded.right.copy()
+    op[nodes + len(divisors)], right[nodes + len(divisors)] = MUL, which
+    return replace(padded, op=op, right=right).select(padded.outputs)

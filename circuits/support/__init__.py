@@ -1,0 +1,1 @@
+"""What every layer needs: settings, errors, files, numbers, compilation and counted cost."""

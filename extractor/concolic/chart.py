@@ -1,0 +1,117 @@
+"""Moving a point while chosen conditions keep their values, by solving each for a variable."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import exact_values
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR
+from circuits.support.cost import Budget
+from circuits.support.kernels import Array
+from circuits.support.rationals import Point
+from extractor.concolic.lines import Ratio, restrict
+from extractor.concolic.runs import moved, probe
+
+_STEP = fmpq(1, 1009)  # not round, so that it meets no pole
+_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The outputs of `graph` are some conditions, then the `solved` variables.
+
+    All are functions of the other variables, so the solved coordinates of `point` mean nothing.
+    """
+
+    graph: Graph
+    point: Point
+    solved: tuple[int, ...] = ()
+
+    @property
+    def conditions(self) -> Array:
+        return self.graph.outputs[: len(self.graph.outputs) - len(self.solved)]
+
+    def part(self, conditions: list[int]) -> Graph:
+        return self.graph.select(self.graph.outputs[conditions])
+
+    def variables_of(self, condition: int) -> list[int]:
+        part = self.part([condition])
+        return list(part.left[part.op == VAR].tolist())
+
+    def moved_by(self, variable: int) -> list[int]:
+        """The conditions whose values change with this variable."""
+        other = moved(self.point, variable, self.point[variable] + _STEP)
+        change = np.abs(probe(self.graph, self.point)[0] - probe(self.graph, other)[0])
+        return list(np.flatnonzero((change[: len(self.conditions)] > 0).any(axis=1)).tolist())
+
+    def at(self, variable: int, value: fmpq) -> "Chart":
+        return replace(self, point=moved(self.point, variable, value))
+
+    def lift(self, point: Point) -> Point:
+        """`point` with its solved coordinates filled in. Raises ComputationError at a pole."""
+        lifted = list(point)
+        if self.solved:
+            solutions = self.graph.select(self.graph.outputs[len(self.conditions) :])
+            for variable, value in zip(self.solved, exact_values(solutions, point), strict=True):
+                lifted[variable] = value
+        return tuple(lifted)
+
+    def holding(self, condition: int, variables: Sequence[int], budget: Budget) -> "Chart | None":
+        """Keep the condition's value, by solving for the first variable where it has degree 1."""
+        part = self.part([condition])
+        for variable in variables[:_CANDIDATES]:
+            [line] = restrict(part, self.point, variable, budget, degree=1)
+            if line and line.degree == 1:
+                return self._on_level(part, variable, line)
+        return None
+
+    def _on_level(self, part: Graph, variable: int, line: Ratio) -> "Chart":
+        """Find the root of g(t) = (at + b) / (ct + 1) from g(0), g(1) and, unless c = 0, g(2)."""
+        builder, here = Builder(len(self.point)), self.point[variable]
+        add, sub, mul, div = _operators(builder)
+        level = builder.constant(line.at(here))
+        g0, g1, g2 = (
+            sub(_value(builder, part, variable, here + t * _STEP), level) for t in range(3)
+        )
+        if line.is_polynomial(1):
+            root = div(g0, sub(g0, g1))
+        else:
+            twice = add(g0, g0)
+            root = div(mul(twice, sub(g1, g2)), sub(mul(g1, add(g0, g2)), mul(twice, g2)))
+        solution = add(builder.constant(here), mul(root, builder.constant(_STEP)))
+        return self._solving(builder, variable, solution)
+
+    def pinned(self, variable: int) -> "Chart":
+        builder = Builder(len(self.point))
+        return self._solving(builder, variable, builder.constant(self.point[variable]))
+
+    def at_vertex(self, condition: int, variable: int) -> "Chart":
+        """Solve for `variable`, so that it stays at the vertex of a quadratic condition."""
+        builder, part = Builder(len(self.point)), self.part([condition])
+        add, sub, _, div = _operators(builder)
+        below, middle, above = (_value(builder, part, variable, fmpq(t)) for t in (-1, 0, 1))
+        bend = add(sub(below, middle), sub(above, middle))
+        return self._solving(builder, variable, div(sub(below, above), add(bend, bend)))
+
+    def _solving(self, builder: Builder, variable: int, solution: int) -> "Chart":
+        outputs = np.append(_substituted(builder, self.graph, variable, solution), solution)
+        return Chart(builder.finish(outputs), self.point, (*self.solved, variable))
+
+
+def _operators(builder: Builder) -> list[Callable[[int, int], int]]:
+    return [partial(builder.gate, op) for op in (ADD, SUB, MUL, DIV)]
+
+
+def _value(builder: Builder, part: Graph, variable: int, t: fmpq) -> int:
+    return int(_substituted(builder, part, variable, builder.constant(t))[0])
+
+
+def _substituted(builder: Builder, graph: Graph, variable: int, node: int) -> Array:
+    stand_ins = builder.variables
+    stand_ins[variable] = node
+    return builder.include(graph, stand_ins)[graph.outputs]
