@@ -7,12 +7,12 @@ import numpy as np
 from circuits.formats.symbolic import polynomial_text
 from circuits.ir.builder import Builder
 from circuits.ir.operations import SYMBOLS, is_gate
-from circuits.support.rationals import to_rational
+from circuits.support.rationals import Point, to_rational
 from circuits.support.settings import settings
 from extractor.divisions.layout import textbook_layout
-from extractor.divisions.points import expansion_points, is_pole
+from extractor.divisions.points import expansion_points, is_pole, residues_at
 from extractor.divisions.truncation import plan_truncation
-from realram.trace import Trace, node_names
+from realram.trace import Relation, Trace, node_names
 
 _MOST_GATES = 80
 _MOST_VARIABLES = 6
@@ -57,6 +57,15 @@ def explain(trace: Trace, centre: Sequence[object] | None, degree: int | None) -
         lines += shown or ["      every part is 0"]
     lines += ["", f"The circuit is the sum of the parts of {labels[graph.output]}. In x, that is"]
     return "\n".join([*lines, "  " + polynomial_text(truncation.build(), names)])
+
+
+def explain_pole(trace: Trace, centre: Point) -> str:
+    """The message for an expansion point at which a divisor is zero, with its place."""
+    point = (*centre, *trace.point[len(centre) :])
+    vanishes = residues_at(trace.graph, point)[trace.tested] == 0
+    site = trace.sites[np.argmax(vanishes & (trace.relations != Relation.ZERO))]
+    cause = "a divisor is zero at the expansion point, as this value is; choose another point"
+    return trace.places[site].explain(cause)
 
 
 def _shift(name: str, centre: object) -> str:
