@@ -17,7 +17,29 @@ _NEAR = fmpq(1, 1 << 30)
 _ESCAPE_WORK = 2_000_000
 
 
-def generic_trace(algorithm: Algorithm, near: Sequence[object] | None = None) -> Trace:
+def traces_for(
+    algorithm: Algorithm,
+    *,
+    domain: str = "all",
+    branch: Sequence[object] | None = None,
+    near: Sequence[object] | None = None,
+) -> list[Trace]:
+    """The traces that a circuit can be made from, the one that suits truncation first."""
+    if domain == "cube":
+        graph, none = algorithm.extension().graph, np.empty(0, np.int32)
+        point = random_point(graph.input_count, random_source("branch"))
+        parameters = getattr(algorithm, "parameters", ())
+        return [Trace(graph, algorithm.variables, point, none, none, (), 0, 0, 0, parameters)]
+    if branch is not None:
+        return [algorithm.trace(branch)]
+    trace = generic_trace(algorithm, near)
+    other = origin_trace(algorithm, trace) if near is None else None
+    return [trace] if other is None else [other, trace]
+
+
+def generic_trace(
+    algorithm: Algorithm, near: Sequence[object] | None = None, *, domain: str = "all"
+) -> Trace:
     """A branch with interior: each tested value that is zero at its point is zero identically.
 
     The point is random, or within about 2^-30 of `near`. If every point tried faults, the first

@@ -15,13 +15,25 @@ from extractor.branch import generic_trace, has_branches, origin_trace
 from extractor.concolic.runs import Run
 from extractor.verification.audit import Audit
 from extractor.verification.identities import without_poles
-from extractor.verification.report import Refuted
-from extractor.verification.sides import Subject, as_algorithm, sides_of
+from extractor.verification.report import Refuted, Verification
+from extractor.verification.sides import Free, Subject, as_algorithm, sides_of
 
 __all__ = ["as_algorithm", "half_domain_mar", "model", "refuse_on_half_domain"]
 
 
-def model(program: Subject, n: int | None = None, *, seed: int | None = None) -> Model:
+class VerifiedModel(Model):
+    verification: Verification
+
+
+def model(
+    program: Subject,
+    n: int | None = None,
+    *,
+    domain: str = "all",
+    free: Free = (),
+    semantics: str = "multilinear",
+    seed: int | None = None,
+) -> VerifiedModel:
     """The queries of Proposition 5.3, answered by replaying a trace. Raises `Refuted`."""
     with configured(seed=seed):
         [side] = sides_of([program], n)
@@ -42,7 +54,9 @@ def model(program: Subject, n: int | None = None, *, seed: int | None = None) ->
     # Divisions are often there to keep floating point accurate.
     alternatives = [] if graph is trace.arithmetic else [trace.arithmetic]
     caveats = [fault.cause for fault in audit.faults.values() if fault.kind != "fault"]
-    return Model(graph, side.variables, caveats + audit.notes, alternatives)
+    verified = VerifiedModel(graph, side.variables, caveats + audit.notes, alternatives)
+    vars(verified)["verification"] = audit.verification()
+    return verified
 
 
 def half_domain_mar(

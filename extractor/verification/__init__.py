@@ -1,6 +1,19 @@
 """Checking that programs and circuits compute one multilinear polynomial."""
 
 from extractor.verification.checks import check_multilinear, verify, verify_circuit
-from extractor.verification.report import Refuted, Verification, Witness
+from extractor.verification.report import Refuted, Undecided, Unverified, Verification, Witness
+from extractor.verification.sides import Free, Subject, as_algorithm
 
-__all__ = ["Refuted", "Verification", "Witness", "check_multilinear", "verify", "verify_circuit"]
+__all__ = [
+    "Free",
+    "Refuted",
+    "Subject",
+    "Undecided",
+    "Unverified",
+    "Verification",
+    "Witness",
+    "as_algorithm",
+    "check_multilinear",
+    "verify",
+    "verify_circuit",
+]

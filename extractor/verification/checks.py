@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from circuits.model import Model
+from circuits.properties.identity import identical
 from circuits.support.errors import InputError
 from circuits.support.rationals import to_rational
 from circuits.support.settings import configured
@@ -17,7 +18,7 @@ from extractor.verification.identities import (
     quickly_nonaffine,
 )
 from extractor.verification.report import Verification
-from extractor.verification.sides import Side, Subject, sides_of
+from extractor.verification.sides import Free, Side, Subject, sides_of
 from realram.trace import Algorithm, Trace
 
 
@@ -27,6 +28,8 @@ def verify(
     *,
     n: int | None = None,
     on: Literal["everywhere", "cube"] = "everywhere",
+    domain: str = "all",
+    free: Free = (),
     prove: bool = False,
     total: bool = False,
     branch: Sequence[object] | None = None,
@@ -57,7 +60,9 @@ def verify(
         return _verify_traces(sides, traces, hunt=branch is None, prove=prove, total=total)
 
 
-def check_multilinear(algorithm: Algorithm, trace: Trace) -> Verification | None:
+def check_multilinear(
+    algorithm: Algorithm, trace: Trace, *, domain: str = "all"
+) -> Verification | None:
     """A refutation, if a cheap test finds that the traced branch is not multilinear."""
     variable = quickly_nonaffine(trace.arithmetic)
     if variable is None:
@@ -67,14 +72,21 @@ def check_multilinear(algorithm: Algorithm, trace: Trace) -> Verification | None
 
 def verify_circuit(
     algorithm: Algorithm,
-    trace: Trace,
+    traces: Sequence[Trace] | Trace,
     circuit: Model,
     *,
+    domain: str = "all",
+    one_branch: bool = False,
     hunt: bool = True,
     prove: bool = False,
     total: bool = False,
 ) -> Verification:
     """`verify`, for an algorithm that is traced already."""
+    *others, trace = [traces] if isinstance(traces, Trace) else traces
+    trace = next((t for t in others if not identical(t.arithmetic, circuit.stored)), trace)
+    if domain == "cube" and identical(trace.arithmetic, circuit.stored):
+        return Verification("proved")
+    hunt = hunt and not one_branch
     sides = sides_of([algorithm, circuit])
     traces = [trace, sides[1].trace(trace.point)]
     return _verify_traces(sides, traces, hunt=hunt, prove=prove, total=total)

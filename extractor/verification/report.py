@@ -11,7 +11,7 @@ from circuits.support.rationals import to_text
 from circuits.support.wording import counted
 from realram.errors import Place
 
-Verdict = Literal["refuted", "tested", "proved"]
+Verdict = Literal["refuted", "undecided", "tested", "proved"]
 Coordinates = tuple[Fraction, ...]
 # The command that runs model 0 or 1 at a point, given in that model's order of variables.
 Replay = Callable[[int, Coordinates], str | None]
@@ -137,6 +137,14 @@ class Verification:
     notes: tuple[str, ...] = ()
 
     @property
+    def passed(self) -> bool:
+        return self.verdict in ("tested", "proved")
+
+    def require(self) -> None:
+        if not self.passed:
+            raise (Refuted if self.verdict == "refuted" else Undecided)(self)
+
+    @property
     def error_bound(self) -> float | None:
         """The chance that the identity on the traced branch passed by accident, if one was used."""
         if self.verdict != "tested":
@@ -183,9 +191,17 @@ class Verification:
         return f"<pre>{verdict}{escape(str(self).removeprefix(self.verdict))}</pre>"
 
 
-class Refuted(ComputationError):
-    """A program that computes no multilinear polynomial, or not the one expected."""
+class Unverified(ComputationError):
+    """A program that did not pass its `verification`."""
 
     def __init__(self, verification: Verification) -> None:
         super().__init__(verification)
         self.verification = verification
+
+
+class Refuted(Unverified):
+    """A program that computes no multilinear polynomial, or not the one expected."""
+
+
+class Undecided(Unverified):
+    """A program that may only define f on bits, with too many corners to check."""

@@ -1,6 +1,6 @@
 """Programs, Python functions and circuits, all seen as algorithms on the same variables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -18,7 +18,15 @@ from realram.trace import Algorithm, Trace
 Subject = Algorithm | Callable[..., Any]
 
 
-def as_algorithm(program: Subject, n: int | None = None) -> Algorithm:
+Free = Sequence[str] | Mapping[str, Any]
+
+
+def as_algorithm(program: Subject, n: int | None = None, free: Free = ()) -> Algorithm:
+    algorithm = _as_algorithm(program, n)
+    return algorithm.with_free(free) if free else algorithm
+
+
+def _as_algorithm(program: Subject, n: int | None = None) -> Algorithm:
     """A program as it is, or a Python function of a list of `n` numbers."""
     if hasattr(program, "trace") and hasattr(program, "value"):
         algorithm = cast(Algorithm, program)
