@@ -1,8 +1,6 @@
 """Arithmetic circuits: building, evaluating, querying, reading and writing."""
 
-from circuits.circuit import Circuit
-from circuits.formats import load
-from circuits.formats.symbolic import from_sympy
+from circuits.circuit import Circuit, from_sympy, load, read_evid
 from circuits.model import Model
 from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.support.settings import configured
@@ -17,4 +15,5 @@ __all__ = [
     "configured",
     "from_sympy",
     "load",
+    "read_evid",
 ]

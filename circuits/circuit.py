@@ -1,13 +1,17 @@
-"""A model without division, which can be saved and drawn."""
+"""Circuits: models that do not divide by their variables, and that can be loaded and saved."""
 
-from collections.abc import Sequence
-from os import PathLike
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from circuits import formats
+from circuits.formats.request import Request
 from circuits.ir.graph import Graph
 from circuits.ir.variables import VariableTable
 from circuits.model import Model
+from circuits.queries.evidence import ByName, read_integer
 from circuits.support.errors import InputError
+from circuits.support.files import PathLike
 
 
 class Circuit(Model):
@@ -28,23 +32,62 @@ class Circuit(Model):
     def gates(self) -> int:
         return self.stored.gates
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the format of the path's extension, whole or not at all."""
-        from circuits.formats import save
-
-        save(self, path)
+    def save(self, path: PathLike) -> None:
+        """Write the format that the path's extension names, whole or not at all."""
+        formats.write(self.described, path)
 
     def to_sympy(self) -> Any:
         from circuits.formats.symbolic import to_sympy
 
-        return to_sympy(self)
+        return to_sympy(self.described)
 
     def to_networkx(self) -> Any:
         from circuits.formats.digraph import to_networkx
 
-        return to_networkx(self)
+        return to_networkx(self.described)
 
     def _repr_html_(self) -> str:
         from circuits.formats.notebook import to_html
 
-        return to_html(self)
+        return to_html(self.described)
+
+
+def load(
+    path: PathLike,
+    *,
+    variables: int | None = None,
+    assume_deterministic: bool = False,
+    table_order: str | None = None,
+    given: ByName = None,
+) -> Circuit:
+    """Read a circuit, or compile a formula or a network into one.
+
+    `variables` is their number, for files that do not state it. `assume_deterministic` skips the
+    check that the branches of each OR exclude one another. `table_order` says whose order the
+    tables of a UAI file are in: "standard", "pgmpy" or "pyagrum".
+
+    `given` is evidence for a Bayesian or Markov network. The circuit is then 0 wherever the
+    evidence fails, and is often far smaller.
+    """
+    if variables is not None:
+        variables = read_integer(variables, "the number of variables")
+    request = Request(Path(path), variables, assume_deterministic, table_order, given)
+    return Circuit(*formats.read(request))
+
+
+def read_evid(path: PathLike) -> dict[str, str]:
+    """The evidence in a UAI `.evid` file, as `given` takes it."""
+    from circuits.formats.graphical.uai import read_evidence
+
+    return read_evidence(Request(Path(path)))
+
+
+def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> Circuit:
+    """A circuit with the shape of a polynomial expression, whose coefficients are rational.
+
+    `variables` are symbols or names. By default they are a Poly's generators, or else the symbols
+    of the expression, sorted by name with x2 before x10.
+    """
+    from circuits.formats import symbolic
+
+    return Circuit(*symbolic.from_sympy(expression, variables))

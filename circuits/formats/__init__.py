@@ -5,9 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from circuits.circuit import Circuit
 from circuits.formats.request import Request
-from circuits.queries.evidence import read_integer
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError, LimitError
 from circuits.support.files import PathLike, written
 
@@ -29,32 +28,33 @@ _WRITERS = {
     ".svg": "picture:write_svg",
 }
 READABLE, WRITABLE = tuple(_READERS), tuple(_WRITERS)
+NETWORKS = (".bif", ".uai")
+TABLE_ORDERS = ("standard", "pgmpy", "pyagrum")
 
 
-def load(
-    path: PathLike, *, variables: int | None = None, assume_deterministic: bool = False
-) -> Circuit:
-    """Read a circuit, or compile a model into one.
-
-    `variables` is their number, for files that do not state it. `assume_deterministic` skips the
-    check that the branches of each OR exclude one another.
-    """
-    if variables is not None:
-        variables = read_integer(variables, "the number of variables")
-    request = Request(Path(path), variables, assume_deterministic)
+def read(request: Request) -> DescribedGraph:
     try:
-        circuit: Circuit = _handler(_READERS, path, "read")(request)
+        described: DescribedGraph = _handler(_READERS, request.path, "read")(request)
     except LimitError as error:
         raise request.error(str(error)) from None
-    if variables not in (None, len(circuit.variables)):
-        raise request.error(f"it has {len(circuit.variables)} variables, but --vars is {variables}")
-    return circuit
+    count = len(described.table.names)
+    if request.variables not in (None, count):
+        raise request.error(f"it has {count} variables, but --vars is {request.variables}")
+    return described
 
 
-def save(circuit: Circuit, path: PathLike) -> None:
-    write = _handler(_WRITERS, path, "write")
+def write(described: DescribedGraph, path: PathLike) -> None:
+    writer = _handler(_WRITERS, path, "write")
     with written(path) as file:
-        file.writelines(write(circuit))
+        file.writelines(writer(described))
+
+
+def writable() -> tuple[str, ...]:
+    return WRITABLE
+
+
+def load(path: PathLike, **options: Any) -> Any:
+    return import_module("circuits").load(path, **options)
 
 
 def _handler(handlers: Mapping[str, str], path: PathLike, verb: str) -> Any:

@@ -8,11 +8,11 @@ from zlib import crc32
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.description import describe, described_circuit, is_index, parse_object, texts
 from circuits.formats.request import Request
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, MUL, SUB, VAR, is_gate, is_leaf
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError
 from circuits.support.files import read_bytes
 from circuits.support.kernels import Array, lean_kernel
@@ -25,8 +25,8 @@ _MAX_INTEGER_BYTES = 5
 _SLICE = 1 << 22
 
 
-def write(circuit: Circuit) -> Iterator[bytes]:
-    graph = circuit.stored
+def write(circuit: DescribedGraph) -> Iterator[bytes]:
+    graph = circuit.graph
     fields = describe(circuit) | {
         "constants": [to_text(constant) for constant in graph.constants],
         "nodes": len(graph),
@@ -43,7 +43,7 @@ def write(circuit: Circuit) -> Iterator[bytes]:
     yield from parts
 
 
-def read(request: Request) -> Circuit:
+def read(request: Request) -> DescribedGraph:
     data = read_bytes(request.path)
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise request.error("this is not a .circuit file, or its header is damaged")

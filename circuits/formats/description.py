@@ -6,24 +6,23 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from circuits.circuit import Circuit
 from circuits.formats.request import Request
 from circuits.ir.graph import Graph
-from circuits.ir.variables import Semantics, VariableTable
+from circuits.ir.variables import DescribedGraph, Semantics, VariableTable
 from circuits.support.rationals import to_rational
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def stored_names(circuit: Circuit) -> tuple[str, ...]:
-    """A name for each variable of `circuit.stored`: a network circuit has the complements too."""
+def stored_names(circuit: DescribedGraph) -> tuple[str, ...]:
+    """A name for each variable of `circuit.graph`: a network circuit has the complements too."""
     return tuple(name for name, _ in circuit.table.inputs())
 
 
-def describe(circuit: Circuit) -> dict[str, Any]:
+def describe(circuit: DescribedGraph) -> dict[str, Any]:
     extras = {
-        "semantics": circuit.semantics == "network" and circuit.semantics,
-        "states": {name: dict(states) for name, states in circuit.states.items()},
+        "semantics": circuit.table.semantics == "network" and circuit.table.semantics,
+        "states": {name: dict(states) for name, states in circuit.table.states.items()},
         "notes": circuit.notes,
     }
     return {"variables": stored_names(circuit)} | {key: it for key, it in extras.items() if it}
@@ -57,7 +56,7 @@ def texts(request: Request, fields: dict[str, Any], key: str) -> tuple[str, ...]
 
 def described_circuit(
     request: Request, fields: dict[str, Any], read_graph: Callable[[int], Graph]
-) -> Circuit:
+) -> DescribedGraph:
     """The inverse of `describe`. `read_graph` is given the number of stored variables."""
     fields = {"semantics": "multilinear", "states": {}, "notes": []} | fields
     stored = names = texts(request, fields, "variables")
@@ -73,7 +72,7 @@ def described_circuit(
     if _SURROGATE.search("".join(chain(stored, notes, states, *states.values()))):
         raise request.error("a name or a note is not valid Unicode")
     table = VariableTable(names, states, Semantics(fields["semantics"]))
-    return Circuit(read_graph(len(stored)), table, notes)
+    return DescribedGraph(read_graph(len(stored)), table, notes)
 
 
 def _states(request: Request, groups: Any, count: int) -> dict[str, dict[str, tuple[int, int]]]:

@@ -4,21 +4,21 @@ from typing import Any
 
 import networkx
 
-from circuits.circuit import Circuit
 from circuits.formats.description import stored_names
 from circuits.formats.listing import NAMES, nodes
 from circuits.ir.operations import CONST, VAR
+from circuits.ir.variables import DescribedGraph
 from circuits.support.rationals import to_fraction
 
 
-def to_networkx(circuit: Circuit) -> Any:
+def to_networkx(circuit: DescribedGraph) -> Any:
     """A MultiDiGraph with an edge from each operand to its gate, keyed 0 for left and 1 for right.
 
     Each node has its `kind`; a variable has its `name` too, and a constant its `value`.
     """
-    graph, names = circuit.stored, stored_names(circuit)
+    graph, names = circuit.graph, stored_names(circuit)
     result = networkx.MultiDiGraph(
-        output=graph.output, variables=names, semantics=circuit.semantics
+        output=graph.output, variables=names, semantics=circuit.table.semantics
     )
     for node, op, a, b in nodes(graph):
         if op == VAR:

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from html import escape
 
-from circuits.circuit import Circuit
 from circuits.formats.description import stored_names
 from circuits.formats.expansion import polynomial_text
 from circuits.formats.picture import to_svg
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import LimitError
 from circuits.support.settings import configured
 
@@ -14,9 +14,11 @@ _EXPANSION_CELLS = 1_000_000
 _LONGEST_POLYNOMIAL = 1500
 
 
-def to_html(circuit: Circuit) -> str:
-    graph, names = circuit.stored, stored_names(circuit)
-    kind, letter = ("Network circuit", "p̄") if circuit.semantics == "network" else ("Circuit", "p")
+def to_html(circuit: DescribedGraph) -> str:
+    graph, names = circuit.graph, stored_names(circuit)
+    kind, letter = (
+        ("Network circuit", "p̄") if circuit.table.semantics == "network" else ("Circuit", "p")
+    )
     lines = [f"<b>{kind}</b>", *map(escape, circuit.notes)]
     with suppress(LimitError), configured(max_memory=_EXPANSION_CELLS):
         if len(text := polynomial_text(graph, names)) <= _LONGEST_POLYNOMIAL:

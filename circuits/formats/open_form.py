@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.description import describe, described_circuit, is_index, parse_object
 from circuits.formats.listing import NAMES, batches
 from circuits.formats.request import Request
 from circuits.ir.builder import Builder
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR, is_gate
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError
 from circuits.support.files import read_text
 from circuits.support.rationals import to_rational, to_text
@@ -23,8 +23,8 @@ FORMAT, VERSION = "realram-circuit", 1
 _GATES = {NAMES[op]: op for op in (ADD, SUB, MUL)}
 
 
-def write(circuit: Circuit) -> Iterator[bytes]:
-    graph = circuit.stored
+def write(circuit: DescribedGraph) -> Iterator[bytes]:
+    graph = circuit.graph
     head = json.dumps(
         {"format": FORMAT, "version": VERSION} | describe(circuit), ensure_ascii=False
     )
@@ -52,7 +52,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def read(request: Request) -> Circuit:
+def read(request: Request) -> DescribedGraph:
     fields = parse_object(request, read_text(request.path))
     if fields.get("format") != FORMAT:
         raise request.error(f'this is not a circuit: it lacks "format": "{FORMAT}"')

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from circuits.support.errors import InputError
 from circuits.support.settings import past_limit, settings
@@ -27,6 +28,8 @@ class Request:
     path: Path
     variables: int | None = None
     assume_deterministic: bool = False
+    table_order: str | None = None
+    given: Any = None
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}:{line}: {cause}" if line else f"{self.path}: {cause}")

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import count, groupby, product
 from math import prod
 
-from circuits.circuit import Circuit
 from circuits.formats.listing import batches
 from circuits.ir.graph import Graph
 from circuits.ir.operations import SYMBOLS, VAR, is_gate
+from circuits.ir.variables import DescribedGraph
+from circuits.queries.semantics import multilinear_graph
 
 _RESERVED = (
     "abs and break continue default else fn for if import in input max min mulhi not or output"
@@ -19,16 +20,16 @@ _RESERVED = (
 _ELEMENT = re.compile(r"([^\W\d]\w*)(?:\[([0-9]{1,9}(?:,[0-9]{1,9})*)\])?")
 
 
-def write(circuit: Circuit) -> Iterator[bytes]:
-    taken = {_stem(name) for name in circuit.variables}
-    declarations, inputs = _inputs(circuit.variables, taken)
+def write(circuit: DescribedGraph) -> Iterator[bytes]:
+    taken = {_stem(name) for name in circuit.table.names}
+    declarations, inputs = _inputs(circuit.table.names, taken)
     notes = (f"# {_quoted(note)}" for note in circuit.notes)
     head = ["# A straight-line program for the polynomial of a circuit.", *notes, *declarations]
     yield "".join(f"{line}\n" for line in head).encode()
     prefix = "g"
     while any(stem.startswith(prefix) and stem[len(prefix) :].isdigit() for stem in taken):
         prefix += "_"
-    yield from _statements(circuit.graph, inputs, prefix)
+    yield from _statements(multilinear_graph(circuit.graph, circuit.table), inputs, prefix)
 
 
 def _statements(graph: Graph, inputs: Sequence[str], prefix: str) -> Iterator[bytes]:

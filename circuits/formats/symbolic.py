@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from circuits.circuit import Circuit
 from circuits.formats.description import stored_names
 from circuits.formats.expansion import expand, polynomial_text
 from circuits.formats.listing import nodes
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
+from circuits.ir.variables import DescribedGraph, VariableTable
 from circuits.support.errors import InputError, LimitError
 from circuits.support.settings import configured
 from circuits.support.wording import shown
@@ -19,11 +19,11 @@ __all__ = ["from_sympy", "polynomial_text", "to_sympy"]
 _EXPANSION_CELLS = 10_000_000
 
 
-def to_sympy(circuit: Circuit) -> Any:
+def to_sympy(circuit: DescribedGraph) -> Any:
     """The polynomial: multiplied out if it is small, and else nested as in the circuit."""
     from sympy import Add, Mul, Rational, Symbol
 
-    graph, symbols = circuit.stored, [Symbol(name) for name in stored_names(circuit)]
+    graph, symbols = circuit.graph, [Symbol(name) for name in stored_names(circuit)]
 
     def number(value: Any) -> Any:
         return Rational(int(value.p), int(value.q))
@@ -43,7 +43,7 @@ def to_sympy(circuit: Circuit) -> Any:
     return Add(*(Mul(number(c), *(symbols[v] ** k for v, k in powers)) for powers, c in terms))
 
 
-def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> Circuit:
+def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> DescribedGraph:
     """A circuit with the shape of a polynomial expression, whose coefficients are rational.
 
     `variables` are symbols or names. By default they are a Poly's generators, or else the symbols
@@ -83,7 +83,7 @@ def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> Ci
         else:
             raise InputError(f"{shown(str(part))} is not a polynomial with rational coefficients")
         image[id(part)] = node
-    return Circuit(builder.finish(node), names)
+    return DescribedGraph(builder.finish(node), VariableTable(tuple(names)))
 
 
 def _parts(root: Any) -> Iterator[Any]:

@@ -6,10 +6,10 @@ from math import prod
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.graphical.bif_syntax import Block, Scanner, Statement, names, phrases, words
 from circuits.formats.graphical.elimination import Network
 from circuits.formats.request import Request
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError
 from circuits.support.kernels import Array
 from circuits.support.rationals import to_rational
@@ -18,7 +18,7 @@ from circuits.support.wording import shown
 _MISSING = -1
 
 
-def read(request: Request) -> Circuit:
+def read(request: Request) -> DescribedGraph:
     blocks = list(Scanner(request).blocks())
     reader = _Reader(request, [block for block in blocks if block.kind == "variable"])
     for block in blocks:
@@ -128,7 +128,7 @@ class _Reader:
             )
             raise self._error(cause, table.line)
 
-    def circuit(self) -> Circuit:
+    def circuit(self) -> DescribedGraph:
         for name, line in self._lines.items():
             if name not in self._parents:
                 raise self._error(f"{shown(name)} has no probability block", line)

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.graphical.ordering import plan_elimination
 from circuits.formats.request import Request
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, MUL, SUB
-from circuits.ir.variables import VariableTable
+from circuits.ir.variables import DescribedGraph, VariableTable
 from circuits.support.errors import InputError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
@@ -80,7 +79,7 @@ class Network:
         shape = [self.sizes[variable] for variable in varying]
         self._factors.append(Factor(varying, np.asarray(entries, np.int32).reshape(shape)))
 
-    def circuit(self) -> Circuit:
+    def circuit(self) -> DescribedGraph:
         scopes = (factor.scope for factor in self._factors)
         plan = plan_elimination(self.sizes, scopes, settings().max_width)
         self._check_width(plan.width)
@@ -104,7 +103,9 @@ class Network:
                 buckets[step].clear()
                 advance(1)
         root = self._builder.fold(MUL, [int(factor.table) for factor in buckets[-1]])
-        return Circuit(self._builder.finish(root), VariableTable(tuple(self._names), self._states))
+        return DescribedGraph(
+            self._builder.finish(root), VariableTable(tuple(self._names), self._states)
+        )
 
     def _indicators(self, literals: list[tuple[int, int]]) -> Array:
         """For each state, the polynomial that is 1 at its encoding and 0 at all other corners."""

@@ -4,9 +4,9 @@ import re
 from itertools import islice
 from math import prod
 
-from circuits.circuit import Circuit
 from circuits.formats.graphical.elimination import Network
 from circuits.formats.request import Request
+from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError
 from circuits.support.files import read_text
 from circuits.support.wording import shown
@@ -44,7 +44,7 @@ class _Words:
         return self._request.error(cause, self._text.count("\n", 0, end) + 1)
 
 
-def read(request: Request) -> Circuit:
+def read(request: Request) -> DescribedGraph:
     words = _Words(request)
     if words.take(1, "MARKOV or BAYES")[0].upper() not in ("MARKOV", "BAYES"):
         raise words.error("expected MARKOV or BAYES")
@@ -87,3 +87,17 @@ def _scope(words: _Words, factor: int, count: int) -> list[int]:
             raise words.error(f"factor {factor} names variable {variable} twice")
         scope[variable] = None
     return list(scope)
+
+
+def read_evidence(request: Request) -> dict[str, str]:
+    """`COUNT {VARIABLE STATE}`. Until 2010, the number of such samples came first."""
+    words = _Words(request)
+    if len(words._words) % 2 == 0 and words.count("the number of observed variables") != 1:
+        raise words.error("expected one sample, `COUNT {VARIABLE STATE}`")
+    given: dict[str, str] = {}
+    for _ in range(words.count("the number of observed variables")):
+        variable = str(words.count("an observed variable"))
+        given[variable] = str(words.count(f"the state of variable {variable}"))
+    if words.remain():
+        raise words.error(f"{shown(words.take(1, '')[0])} follows the last observation")
+    return given

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.logic.determinism import check_deterministic
 from circuits.formats.logic.formula import Formula
 from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
 from circuits.ir.operations import ADD, MUL, SUB, VAR
+from circuits.ir.variables import DescribedGraph, VariableTable
 from circuits.properties import is_syntactically_multilinear
 from circuits.support.kernels import Array, lean_kernel
 
@@ -49,7 +49,7 @@ class Polynomials:
             _combine(store, formula.is_or, starts, keys, by_rank, self.image, stack, node, stop)
             node = stop
 
-    def circuit(self, notes: Sequence[str], exclusive: Array | None = None) -> Circuit:
+    def circuit(self, notes: Sequence[str], exclusive: Array | None = None) -> DescribedGraph:
         """`exclusive` marks the ORs that need no check of determinism."""
         formula = self.formula
         if formula.rows.request.assume_deterministic:
@@ -59,7 +59,7 @@ class Polynomials:
             check_deterministic(formula, doubtful.copy(), self.image == ZERO)
         names = tuple(map(str, formula.variables.tolist()))
         graph = self.builder.finish(self.image[-1])
-        return Circuit(graph, names, notes=tuple(notes))
+        return DescribedGraph(graph, VariableTable(names), tuple(notes))
 
 
 def _check_decomposable(formula: Formula) -> None:

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.formats.logic.arithmetic import Polynomials
 from circuits.formats.logic.formula import Draft, check_complete, numbered_variables
 from circuits.formats.logic.rows import Rows
 from circuits.formats.request import Request
+from circuits.ir.variables import DescribedGraph
 from circuits.support.kernels import Array
 
 
-def read(request: Request) -> Circuit:
+def read(request: Request) -> DescribedGraph:
     rows = Rows(request)
     return _read_c2d(rows) if rows.starts_with("nnf") else _read_d4(rows)
 
 
-def _read_c2d(rows: Rows) -> Circuit:
+def _read_c2d(rows: Rows) -> DescribedGraph:
     """`L literal`, `A count children` and `O variable count children`; the last is the root."""
     header_line = rows.line(0)
     claimed, _, count = rows.take_header("nnf", "NODES", "EDGES", "VARIABLES")
@@ -35,7 +35,7 @@ def _read_c2d(rows: Rows) -> Circuit:
     return Polynomials(draft.finish(len(rows) - 1, name=int)).circuit(notes)
 
 
-def _read_d4(rows: Rows) -> Circuit:
+def _read_d4(rows: Rows) -> DescribedGraph:
     """Nodes `o|a|t|f id 0`, and arcs `parent child literals 0`, in any order."""
     is_node, is_arc = rows.kind("oatf"), rows.numbered()
     expected = "expected d4's `o|a|t|f ID 0` or `PARENT CHILD LITERALS 0`, or c2d's `nnf` header"

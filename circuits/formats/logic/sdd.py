@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from circuits.circuit import Circuit
 from circuits.evaluation.modular import node_residues
 from circuits.formats.logic.arithmetic import Polynomials
 from circuits.formats.logic.formula import (
@@ -17,6 +16,7 @@ from circuits.formats.logic.formula import (
 )
 from circuits.formats.logic.rows import Rows
 from circuits.formats.request import Request
+from circuits.ir.variables import DescribedGraph
 from circuits.properties import formal_degrees
 from circuits.properties.trials import random_lines
 from circuits.support.kernels import Array
@@ -26,7 +26,7 @@ _ROUNDED = "each parameter is a logarithm, and became the float nearest to its e
 _ROUNDING_SLACK = 1e-9
 
 
-def read_sdd(request: Request) -> Circuit:
+def read_sdd(request: Request) -> DescribedGraph:
     """`F id`, `T id`, `L id vtree literal` and `D id vtree count {prime sub}`."""
     rows = Rows(request)
     (claimed,) = rows.take_header("sdd", "NODES")
@@ -46,7 +46,7 @@ def read_sdd(request: Request) -> Circuit:
     return polynomials.circuit(notes, exclusive=_primes_partition(polynomials))
 
 
-def read_psdd(request: Request) -> Circuit:
+def read_psdd(request: Request) -> DescribedGraph:
     """`L id vtree literal`, `T id vtree variable log` and `D id vtree count {prime sub log}`."""
     rows = Rows(request)
     (claimed,) = rows.take_header("psdd", "NODES")
