@@ -1,10 +1,11 @@
 """A multilinear polynomial that can be evaluated, and every query on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from fractions import Fraction
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ from circuits.queries.evidence import (
 )
 from circuits.queries.literals import Literals
 from circuits.queries.marginals import Marginals, restrictions
+from circuits.queries.parameters import parameter_values, with_values
 from circuits.queries.points import point_value, table_values
 from circuits.queries.sampling import sample
 from circuits.queries.semantics import multilinear_graph
@@ -99,6 +101,19 @@ class Model:
     def graph(self) -> Graph:
         return multilinear_graph(self.stored, self.table)
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values of the free parameters, by name: Fractions, or nested lists of them."""
+        return parameter_values(self.table.parameters)
+
+    def bind(self, /, **values: Any) -> Self:
+        """A copy with new values for some free parameters, which stay free."""
+        model = copy(self)
+        vars(model).pop("graph", None)
+        vars(model)["table"] = with_values(self.table, values)
+        model.graph  # noqa: B018 (a pole is reported here, and not by the first query)
+        return model
+
     def mar(
         self, evidence: Evidence = None, *, given: ByName = None, weights: ByName = None
     ) -> Fraction:
@@ -122,7 +137,7 @@ class Model:
 
         Fixed ones count. With `over`, only the ones among those variables do.
         """
-        counted = read_counted(self, over)
+        counted = read_counted(self.table, over)
         literals = Literals.of(self._weights(evidence, given, weights), counted)
         if k is not None:
             k = read_integer(k, _WEIGHT)
@@ -159,7 +174,7 @@ class Model:
             raise InputError(f"the number of samples cannot be negative: {count}")
         if k is None and over is not None:
             raise InputError("`over` says which ones k counts, so sampling with it needs k")
-        counted = None if k is None else read_counted(self, over)
+        counted = None if k is None else read_counted(self.table, over)
         literals = Literals.of(self._weights(evidence, given, weights), counted)
         with configured(seed=seed):
             source = random_source("samples")
@@ -169,13 +184,13 @@ class Model:
 
     def vmar(self, point: Iterable[object]) -> Fraction:
         """VMAR: p at a rational point."""
-        return to_fraction(point_value(self.graph, read_point(self, point)))
+        return to_fraction(point_value(self.graph, read_point(self.table, point)))
 
     def vmar_table(self, points: Iterable[Iterable[object]]) -> list[Fraction]:
         """`vmar` for each row."""
         if hasattr(points, "is_Matrix"):  # SymPy's iterates over its entries
             points = np.array(points)
-        rows = [read_point(self, point) for point in points]
+        rows = [read_point(self.table, point) for point in points]
         return list(map(to_fraction, table_values(self.graph, rows)))
 
     def evaluate(self, points: ArrayLike) -> Array:
@@ -206,6 +221,6 @@ class Model:
         return nonaffine_variable(min([self.stored, *equal], key=len))
 
     def _weights(self, evidence: Evidence, given: ByName, weights: ByName) -> Weights:
-        found = read_evidence(self, evidence, given, weights)
+        found = read_evidence(self.table, evidence, given, weights)
         self.require_multilinear()
         return found

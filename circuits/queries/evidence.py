@@ -1,64 +1,72 @@
-"""Evidence as users give it, turned into a pair of weights for each variable."""
+"""Evidence as users write it, turned into a pair of weights for each variable."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
+from circuits.ir.variables import VariableTable
 from circuits.support.errors import InputError
 from circuits.support.kernels import Array
 from circuits.support.rationals import to_rational
 from circuits.support.wording import counted, suggestion
-
-if TYPE_CHECKING:
-    from circuits.model import Model
 
 Evidence = str | Iterable[object] | None
 ByName = Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None
 Pair = tuple[fmpq, fmpq]
 
 IS_ZERO, IS_ONE, FREE = range(3)
-_HARD = [(fmpq(0), fmpq(1)), (fmpq(1), fmpq(0)), (fmpq(1), fmpq(1))]
+HARD_PAIRS = ((fmpq(0), fmpq(1)), (fmpq(1), fmpq(0)), (fmpq(1), fmpq(1)))  # for each of those
 _BITS = {"0": IS_ZERO, "1": IS_ONE, "false": IS_ZERO, "true": IS_ONE, "0.0": IS_ZERO, "1.0": IS_ONE}
 _MARKS = _BITS | {"*": FREE, ".": FREE, "none": FREE}
+_CELLS = _MARKS | dict.fromkeys(["?", "na", "<na>", "nan", ""], FREE)  # of a table of data
+
+# The bit that a reader expects of a state with one of these names.
+_EXPECTED_BITS = dict.fromkeys(["true", "t", "yes", "y", "on", "present", "positive"], 1)
+_EXPECTED_BITS |= dict.fromkeys(["false", "f", "no", "n", "off", "absent", "negative"], 0)
 
 
 class Weights(NamedTuple):
-    """Variable i scales f by `pairs[which[i]]`: by the first where it is 1, else the second."""
+    """Variable i scales f by `pairs[which[i]]`: by the first where it is 1, else by the second."""
 
     pairs: list[Pair]
     which: Array
 
 
-def read_evidence(model: "Model", evidence: Evidence, given: ByName, weights: ByName) -> Weights:
-    pairs, which = list(_HARD), _read_marks(evidence, len(model.variables))
-    factors = [(index, _HARD[bit]) for index, bit in _read_given(model, given)]
-    factors += [
-        (_find(model, name, "the virtual evidence"), _read_pair(name, pair))
-        for name, pair in _items(weights, "weights", "{name: (if_1, if_0)}")
-    ]
-    for index, (one, zero) in factors:
-        earlier = pairs[which[index]]
+def read_evidence(
+    table: VariableTable, evidence: Evidence = None, given: ByName = None, weights: ByName = None
+) -> Weights:
+    """The product of all three forms of evidence.
+
+    >>> literal_weights(VariableTable(("a", "x[0]", "x[1]")), "1**", weights={"x": (4, 1)})
+    [(1, 0), (4, 1), (4, 1)]
+    """
+    pairs, which = list(HARD_PAIRS), _read_marks(evidence, len(table.names))
+    factors = [(index, HARD_PAIRS[bit]) for index, bit in read_given(table, given)]
+    for index, pair in (*factors, *_read_weights(_Names(table), weights)):
+        if (earlier := which[index]) != FREE:
+            pair = pair[0] * pairs[earlier][0], pair[1] * pairs[earlier][1]
         which[index] = len(pairs)
-        pairs.append((earlier[0] * one, earlier[1] * zero))
+        pairs.append(pair)
     return Weights(pairs, which)
 
 
 def literal_weights(
-    model: "Model", evidence: Evidence = None, given: ByName = None, weights: ByName = None
+    table: VariableTable, evidence: Evidence = None, given: ByName = None, weights: ByName = None
 ) -> list[Pair]:
     """Each variable's weights: (if 1, if 0)."""
-    pairs, which = read_evidence(model, evidence, given, weights)
+    table = getattr(table, "table", table)
+    pairs, which = read_evidence(table, evidence, given, weights)
     return [pairs[index] for index in which.tolist()]
 
 
-def read_counted(model: "Model", over: Iterable[object] | None) -> Array:
+def read_counted(table: VariableTable, over: Iterable[object] | None) -> Array:
     """A mask of the variables whose ones are counted."""
-    mask = np.full(len(model.variables), over is None)
+    mask, names = np.full(len(table.names), over is None), _Names(table)
     if over is not None:
-        names = over if isinstance(over, Iterable) and not isinstance(over, str) else [over]
-        mask[[_find(model, name, "`over`") for name in names]] = True
+        for name in over if _is_sequence(over) else [over]:
+            mask[names.elements(name, "`over`")] = True
     return mask
 
 
@@ -72,16 +80,19 @@ def read_integer(value: Any, what: str) -> int:
     return int(number.p)
 
 
-def read_point(model: "Model", point: Any) -> list[fmpq]:
-    count = len(model.variables)
+def read_coordinates(table: VariableTable, point: Any) -> list[Any]:
+    """One value for each variable, as it was given, from a sequence or a mapping by name."""
+    count = len(table.names)
     if isinstance(point, Mapping):
-        named = {_find(model, name, "the point"): value for name, value in point.items()}
+        names, named = _Names(table), dict[int, Any]()
+        for name, value in point.items():
+            named.update(names.assignments(name, value, "the point"))
         point = [named[index] for index in sorted(named)]
-    elif 1 in getattr(point, "shape", ()):  # one row or one column, of NumPy or SymPy
-        point = np.ravel(point)
-    if isinstance(point, str | bytes | Set) or not isinstance(point, Iterable):
+    elif getattr(point, "shape", ())[1:]:  # a matrix of NumPy or SymPy
+        point = np.ravel(point) if 1 in point.shape or _has_shape(table, point.shape) else point
+    if isinstance(point, Set) or not _is_sequence(point):
         raise InputError(f"a point is a sequence of {count} numbers, not {point!r}")
-    values = [to_rational(value) for value in point]
+    values = list(point)
     if len(values) != count:
         raise InputError(
             f"the point has {counted(len(values), 'value')}; expected {count}, one per variable"
@@ -89,51 +100,244 @@ def read_point(model: "Model", point: Any) -> list[fmpq]:
     return values
 
 
+def read_point(table: VariableTable, point: Any) -> list[fmpq]:
+    return [to_rational(value) for value in read_coordinates(table, point)]
+
+
+def read_rows(table: VariableTable, rows: Any) -> Array:
+    """A table of data as (rows, variables) marks: IS_ZERO, IS_ONE, or FREE for a missing value."""
+    if hasattr(rows, "columns"):  # a data frame iterates over the names of its columns
+        named = {str(column): column for column in rows.columns}
+        if named.keys() == set(table.names):
+            rows = rows[[named[name] for name in table.names]]
+        elif named.keys() & set(table.names) - set(map(str, range(len(named)))):
+            odd = min(named.keys() ^ set(table.names))
+            raise InputError(f"the columns of the data and the variables differ in {odd!r}")
+    if hasattr(rows, "__array__"):
+        rows = np.asarray(rows)
+        if rows.shape[1:] == (len(table.names),) and rows.dtype.kind in "biuf":
+            marks = np.select([rows == 0, rows == 1, rows != rows], [IS_ZERO, IS_ONE, FREE], -1)
+            if not (marks < 0).any():
+                return marks.astype(np.int8)
+    if not _is_sequence(rows):
+        raise InputError("the data must be a sequence of rows")
+    found = [_read_row(table, row, number) for number, row in enumerate(rows, 1)]
+    return np.array(found, np.int8).reshape(len(found), len(table.names))
+
+
+def _read_row(table: VariableTable, row: Any, number: int) -> Array:
+    where, count = f"row {number} of the data", len(table.names)
+    if not isinstance(row, Iterable):
+        raise InputError(f"{where} is {row!r}; expected a sequence of {counted(count, 'value')}")
+    if not isinstance(row, Mapping):
+        return _read_sequence(row, count, _CELLS, where, "0, 1, or ? for a missing value")
+    present = {
+        name: value
+        for name, value in row.items()
+        if _CELLS.get(str(value).strip().lower()) != FREE or value in table.states.get(name, ())
+    }
+    marks = np.full(count, FREE)
+    try:
+        for index, mark in read_given(table, present):
+            if marks[index] not in (FREE, mark):
+                raise InputError(f"{table.names[index]} is set to both 0 and 1")
+            marks[index] = mark
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return marks
+
+
 def _read_marks(evidence: Evidence, count: int) -> Array:
     if evidence is None:
         return np.full(count, FREE)
     if isinstance(evidence, Mapping) or not isinstance(evidence, Iterable):
         raise InputError("evidence is a string such as '0**1'; pass values by name as `given`")
-    marks = list(evidence.strip() if isinstance(evidence, str) else map(str, evidence))
-    codes = {mark: _MARKS.get(mark.lower()) for mark in dict.fromkeys(marks)}
+    expected = "0, 1, or * or . for a free variable"
+    return _read_sequence(evidence, count, _MARKS, "the evidence", expected)
+
+
+def _read_sequence(
+    values: Iterable[object], count: int, meanings: Mapping[str, int], where: str, expected: str
+) -> Array:
+    marks = list(values.strip() if isinstance(values, str) else map(str, values))
+    codes = {
+        mark: meanings.get(mark.strip().lower() or mark) for mark in dict.fromkeys(marks)
+    }  # a blank within a string of marks is a slip, and no missing value
     for mark, code in codes.items():
         if code is None:
-            raise InputError(
-                f"the evidence has {mark!r} at position {marks.index(mark) + 1}; "
-                "expected 0, 1, or * or . for a free variable"
-            )
+            position = marks.index(mark) + 1
+            raise InputError(f"{where} has {mark!r} at position {position}; expected {expected}")
     if len(marks) != count:
-        raise InputError(
-            f"the evidence has length {len(marks)}; expected {count}, a 0, 1 or * for each variable"
-        )
+        raise InputError(f"{where} has length {len(marks)}; expected {count}, one per variable")
     return np.fromiter(map(codes.get, marks), np.int64, count)
 
 
-def _read_given(model: "Model", given: ByName) -> Iterator[tuple[int, int]]:
+class _Names:
+    """Finds the variables that a name stands for: one variable, or all elements of an array."""
+
+    def __init__(self, table: VariableTable) -> None:
+        self.table = table
+        self._arrays: dict[str, list[int]] | None = None
+
+    def single(self, name: object) -> int | None:
+        text, indices = str(name), self.table.indices
+        for spelling in (text, text.strip(), text.replace(" ", "")):
+            if spelling in indices:
+                return indices[spelling]
+        return None
+
+    def elements(self, name: object, where: str) -> list[int]:
+        if (index := self.single(name)) is not None:
+            return [index]
+        if self._arrays is None:
+            self._arrays = {}
+            for index, variable in enumerate(self.table.names):
+                for array in _enclosing_arrays(variable):
+                    self._arrays.setdefault(array, []).append(index)
+        if found := self._arrays.get(str(name).replace(" ", "")):
+            return found
+        raise self._unknown(str(name), where)
+
+    def assignments(self, name: object, value: Any, where: str) -> Iterable[tuple[int, Any]]:
+        """For an array, `value` is one value for all its elements, or holds one for each."""
+        indices = self.elements(name, where)
+        if self.single(name) is not None or not _is_sequence(value):
+            return ((index, value) for index in indices)
+        values = np.array(value if hasattr(value, "shape") else list(value), object).ravel()
+        if len(values) != len(indices):
+            raise InputError(
+                f"{where} gives {counted(len(values), 'value')} for {name}, "
+                f"which has {counted(len(indices), 'element')}"
+            )
+        return zip(indices, values, strict=True)
+
+    def _unknown(self, text: str, where: str) -> InputError:
+        names, states = self.table.names, self.table.states
+        if text in states:
+            hint = ", ".join(names[index] for index, _ in states[text].values())
+            return InputError(
+                f"{where} names {text!r}, which has several states; use one of {hint}"
+            )
+        first = [*names[:5], "..."] if len(names) > 5 else names
+        listed = f"; its variables are {', '.join(first)}" if first else "; it has none"
+        hint = suggestion(text, (*names, *states)) or listed
+        return InputError(f"{where} names {text!r}, which is not a variable of the model{hint}")
+
+
+def _enclosing_arrays(name: str) -> list[str]:
+    """The array that a variable belongs to, and its rows that hold the variable.
+
+    >>> _enclosing_arrays("seen[4,0,2]")
+    ['seen', 'seen[4]', 'seen[4,0]']
+    """
+    array, bracket, rest = name.partition("[")
+    indices = rest.removesuffix("]").split(",")
+    if not (array and bracket and rest.endswith("]") and all(map(str.isdecimal, indices))):
+        return []
+    return [array, *(f"{array}[{','.join(indices[:end])}]" for end in range(1, len(indices)))]
+
+
+def _has_shape(table: VariableTable, shape: tuple[int, ...]) -> bool:
+    """Whether the variables are the elements of one array of this shape."""
+    last = f"[{','.join(str(length - 1) for length in shape)}]"
+    return len(table.names) == np.prod(shape) > 0 and table.names[-1].endswith(last)
+
+
+def _is_sequence(value: object) -> bool:
+    iterable = isinstance(value, Iterable) or hasattr(value, "is_Matrix")
+    return iterable and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+
+
+def read_given(table: VariableTable, given: ByName) -> Iterator[tuple[int, int]]:
+    """The index and the bit of each variable that is set."""
+    names = _Names(table)
     for name, value in _items(given, "given", "{name: value}"):
-        name, value = _recut(model, name, value)
-        states, text = model.states.get(str(name), {}), str(value).strip()
-        alike = [state for state in states if state.lower() == text.lower()]
-        if text in states or len(alike) == 1:
-            yield states[text if text in states else alike[0]]
+        name, value = _recut(table, name, value)
+        if states := table.states.get(str(name)) or table.states.get(str(name).strip()):
+            yield _read_state(str(name), states, str(value).strip())
             continue
-        is_variable = not states or str(name) in model.indices
-        index = _find(model, name, "the evidence") if is_variable else None
-        if index is None or text.lower() not in _BITS:
-            expected = ", ".join(dict.fromkeys([*states, *"01"] if is_variable else states))
-            raise InputError(f"the evidence sets {name} to {text!r}; expected one of {expected}")
-        yield index, _BITS[text.lower()]
+        meanings = _BITS
+        if names.single(name) is None:  # an array, which may leave some elements free
+            meanings = _MARKS
+            if isinstance(value, str) and value.strip().lower() not in _MARKS:
+                value = value.split(",") if "," in value else list(value.strip())
+        for index, element in names.assignments(name, value, "the evidence"):
+            if (text := str(element).strip()).lower() not in meanings:
+                raise InputError(
+                    f"the evidence sets {table.names[index]} to {text!r}; expected one of 0, 1"
+                )
+            if (mark := meanings[text.lower()]) != FREE:
+                yield index, mark
 
 
-def _recut(model: "Model", name: object, value: object) -> tuple[object, object]:
-    """`Depth:>=5=1` cut at its first `=` names nothing, so a later one is meant."""
-    longer, rest = str(name), str(value)
-    while longer not in model.indices and longer not in model.states:
+def _read_state(name: str, states: Mapping[str, tuple[int, int]], text: str) -> tuple[int, int]:
+    """The binary variable and the bit for a state of a network's variable.
+
+    A state is found by its name, then regardless of case, then by its numerical value. Only then
+    do 0 and 1 mean the bit of a two-state variable, and only if no state could be taken for the
+    other one.
+
+    >>> _read_state("A", {"1.0": (0, 0), "0.0": (0, 1)}, "1")
+    (0, 0)
+    """
+    if text in states:
+        return states[text]
+    bit, numbers = _BITS.get(text.lower()), {state: _number(state) for state in states}
+    number = _number(text) if bit is None else fmpq(bit)
+    for alike in (
+        [state for state in states if state.lower() == text.lower()],
+        [state for state in states if number is not None and numbers[state] == number],
+    ):
+        if len(alike) == 1:
+            return states[alike[0]]
+    indices = {index for index, _ in states.values()}
+    if bit is not None and len(indices) == 1 and all(n is None for n in numbers.values()):
+        agreed = [
+            _EXPECTED_BITS[state.lower()] == own
+            for state, (_, own) in states.items()
+            if state.lower() in _EXPECTED_BITS
+        ]
+        if all(agreed) and (agreed or _number(text) is not None):
+            return indices.pop(), bit
+    raise InputError(f"the evidence sets {name} to {text!r}; expected one of {', '.join(states)}")
+
+
+def _number(text: str) -> fmpq | None:
+    try:
+        return to_rational(text)
+    except InputError:
+        return None
+
+
+def _recut(table: VariableTable, name: object, value: object) -> tuple[object, object]:
+    """Names may hold `=`. If `Depth:>=5=1` was cut at its first one, cut it at the right one."""
+    if not isinstance(value, str):
+        return name, value
+    longer, rest = str(name), value
+    while longer not in table.indices and longer not in table.states:
         more, equals, rest = rest.partition("=")
         if not equals:
             return name, value
         longer += equals + more
     return longer, rest
+
+
+def _read_weights(names: _Names, weights: ByName) -> Iterator[tuple[int, Pair]]:
+    """An array takes one pair for all its elements, or a pair for each."""
+    for name, value in _items(weights, "weights", "{name: (if_1, if_0)}"):
+        indices = names.elements(name, "the virtual evidence")
+        cells = np.array(value if names.single(name) is None else (), object)
+        if cells.ndim < 2:
+            pair = _read_pair(name, value)
+            yield from ((index, pair) for index in indices)
+        elif cells.shape[-1] == 2 and cells.size == 2 * len(indices):
+            for index, row in zip(indices, cells.reshape(-1, 2), strict=True):
+                yield index, _read_pair(names.table.names[index], row)
+        else:
+            raise InputError(
+                f"the virtual evidence on {name} has the shape {cells.shape}; expected one pair "
+                f"of weights, or a pair for each of its {counted(len(indices), 'element')}"
+            )
 
 
 def _read_pair(name: object, pair: Any) -> Pair:
@@ -157,17 +361,3 @@ def _items(values: Any, keyword: str, form: str) -> list[tuple[Any, Any]]:
         return [(name, value) for name, value in ([i] if isinstance(i, str) else i for i in items)]
     except (TypeError, ValueError):
         raise InputError(f"the evidence in `{keyword}` must be {form}, or such pairs") from None
-
-
-def _find(model: "Model", name: object, where: str) -> int:
-    text = str(name)
-    for spelling in (text, text.strip(), text.replace(" ", "")):
-        if spelling in model.indices:
-            return model.indices[spelling]
-    if text in model.states:
-        hint = ", ".join(model.variables[index] for index, _ in model.states[text].values())
-        raise InputError(f"{where} names {text!r}, which has several states; use one of {hint}")
-    first = [*model.variables[:5], "..."] if len(model.variables) > 5 else model.variables
-    listed = f"; its variables are {', '.join(first)}" if first else "; it has none"
-    hint = suggestion(text, (*model.variables, *model.states)) or listed
-    raise InputError(f"{where} names {text!r}, which is not a variable of the model{hint}")

@@ -5,12 +5,13 @@ import numpy as np
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV, MUL, SUB
-from circuits.ir.variables import Semantics, VariableTable, default_values
+from circuits.ir.variables import Semantics, VariableTable
+from circuits.queries.parameters import bound
 
 
 def multilinear_graph(stored: Graph, table: VariableTable) -> Graph:
     """p(x) = p̄(x, 1 − x) = Π(1 − xᵢ) · g(x / (1 − x)), at the parameters' values."""
-    graph = stored.bound(default_values(table.parameters))
+    graph = bound(stored, table)
     if table.semantics == Semantics.MULTILINEAR:
         return graph
     builder = Builder(len(table.names))
