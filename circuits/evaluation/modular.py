@@ -5,7 +5,8 @@ Residues are float64 integers in [0, p). NaN marks a value that is undefined mod
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
+from math import gcd, prod
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.operations import ADD, DIV, VAR, is_additive, is_leaf
 from circuits.ir.schedule import INVERT, LOAD_VARIABLE, ONE_SLOT, ZERO_SLOT, schedule
 from circuits.support.kernels import Array, kernel, lean_kernel
-from circuits.support.settings import random_source, settings
+from circuits.support.settings import settings
 from circuits.support.vectors import WIDTH, broadcast, load, store
 
 _SLICE = 1 << 27  # instructions times lanes, between looks at Ctrl-C
@@ -33,7 +34,10 @@ _EXTRA_ROWS = 6  # after the slots: room to invert in, the primes, and their rec
 
 
 def primes(count: int, draw: int = 0) -> Array:
-    """The first `count` of a sequence of distinct random primes, fixed by the seed and `draw`."""
+    """The first `count` of a sequence of distinct random primes, fixed by the seed and `draw`.
+
+    A bound on the probability of an error needs a `draw` that is a digest of the input.
+    """
     batches = 1
     while len(found := _primes(settings().seed, draw, batches)) < count:
         batches += 1
@@ -42,12 +46,15 @@ def primes(count: int, draw: int = 0) -> Array:
 
 @lru_cache(maxsize=256)
 def _primes(seed: int, draw: int, batches: int) -> Array:
-    earlier = _primes(seed, draw, batches - 1).tolist() if batches > 1 else []
-    source = random_source("primes", draw, batches)
-    odd = source.integers(1 << PRIME_BITS - 1, 1 << PRIME_BITS, 256 + 8 * len(earlier)) | 1
-    candidates = odd[np.gcd(odd, _SMALL_PRIMES) == 1].tolist()
-    fresh = [number for number in candidates if fmpz(number).is_probable_prime()]
-    return np.array(list(dict.fromkeys(earlier + fresh)), np.float64)
+    """Each batch adds a quarter, and at least the four that most callers want."""
+    found = dict.fromkeys(_primes(seed, draw, batches - 1).tolist() if batches > 1 else ())
+    wanted = len(found) + max(4, len(found) // 4)
+    bits = Random(f"{seed} {draw} {batches}").getrandbits  # starts far faster than NumPy's
+    while len(found) < wanted:
+        odd = bits(PRIME_BITS) | 1 << PRIME_BITS - 1 | 1
+        if gcd(odd, _SMALL_PRIMES) == 1 and fmpz(odd).is_probable_prime():
+            found[odd] = None
+    return np.array(list(found), np.float64)
 
 
 def random_residues(variable_count: int, primes: Array, source: np.random.Generator) -> Array:

@@ -15,9 +15,9 @@ from circuits.domains.residues import PRIME_BITS
 from circuits.evaluation import modular
 from circuits.evaluation.euclid import GAP, rational
 from circuits.evaluation.remainders import moduli
-from circuits.support.errors import ComputationError, LimitError
+from circuits.support.errors import ComputationError, RealramError
 from circuits.support.kernels import Array
-from circuits.support.settings import past_limit, settings
+from circuits.support.settings import limit_error, settings
 
 CONFIRMING = 4
 
@@ -31,8 +31,8 @@ class Pole(ComputationError):
         super().__init__(message)
 
 
-def too_many_bits() -> LimitError:
-    return LimitError(past_limit("max_bits", "a value has too many bits"))
+def too_many_bits() -> RealramError:
+    return limit_error("max_bits", "a value has too many bits")
 
 
 class Reconstruction:

@@ -14,13 +14,14 @@ from circuits.support.errors import LimitError
 from circuits.support.kernels import Array, inlined, lean_kernel
 from circuits.support.powers import power
 from circuits.support.rationals import to_rational
-from circuits.support.settings import past_limit, settings
+from circuits.support.settings import limit_error, settings
 
 ZERO, ONE, FIRST_VARIABLE = 0, 1, 2
-_SLICE = 1 << 21
+_SLICE = 1 << 21  # nodes in one kernel call: Ctrl-C then waits for about a tenth of a second
 _GOLDEN = -0x61C8864680B583EB  # 2^64 divided by the golden ratio, as an int64
-_CELLS_PER_CONSTANT, _FEW = 32, 1 << 12
-_MAX_NODES = (1 << 31) - 1
+_CELLS_PER_CONSTANT = 32  # a constant and its table entry take about 256 bytes
+_FEW = 1 << 12  # constants that are allowed under any limit, as they take one megabyte
+_MAX_NODES = (1 << 31) - 1  # nodes are int32
 
 
 class Store(NamedTuple):
@@ -152,14 +153,14 @@ class Builder:
 
     def _check_limit(self) -> None:
         if len(self) - len(self._constants) - self.input_count > settings().max_gates:
-            raise LimitError(past_limit("max_gates", "the graph has too many gates"))
+            raise limit_error("max_gates", "the graph has too many gates")
 
     def constant(self, value: object) -> int:
         number = to_rational(value)
         key = (int(number.p), int(number.q))  # hashes far faster than the fraction
         if key not in self._constant_nodes:
             if len(self._constants) > max(settings().max_memory // _CELLS_PER_CONSTANT, _FEW):
-                raise LimitError(past_limit("max_memory", "the constants need too much memory"))
+                raise limit_error("max_memory", "the constants need too much memory")
             store, node = self.reserve(1), len(self)
             store.op[node], store.left[node], store.right[node] = CONST, len(self._constants), 0
             store.size[0] += 1

@@ -69,8 +69,7 @@ class Graph:
     @cached_property
     def digest(self) -> int:
         """A hash of the graph. Random draws depend on it, so no graph can be made to fit them."""
-        arrays = (np.ascontiguousarray(array).data for array in (*self.arrays, self.outputs))
-        return digest_of(*arrays, *self.constants)
+        return digest_of(*self.arrays, self.outputs, " ".join(map(str, self.constants)))
 
     def check(self) -> None:
         """Raise AssertionError unless the graph is well formed."""

@@ -17,15 +17,15 @@ _MAX_TERMS_HELD = 1 << 25
 
 def formal_degrees(graph: Graph) -> Array:
     """For each node, a bound on its numerator's degree plus its denominator's. It may be inf."""
-    return _formal_degrees(*graph.arrays, graph.divides)
+    return _formal_degrees(*graph.arrays, graph.variable_count, graph.divides)
 
 
 @kernel
-def _formal_degrees(op: Array, left: Array, right: Array, divides: bool) -> Array:
+def _formal_degrees(op: Array, left: Array, right: Array, variables: int, divides: bool) -> Array:
     above, below = np.zeros(len(op)), np.zeros(len(op) if divides else 0)
     for node in range(len(op)):
         if is_leaf(op[node]):
-            above[node] = op[node] == VAR
+            above[node] = op[node] == VAR and left[node] < variables
             continue
         a_above, b_above = above[left[node]], above[right[node]]
         a_below, b_below = (below[left[node]], below[right[node]]) if divides else (0.0, 0.0)
@@ -50,7 +50,7 @@ def degree(graph: Graph, bound: int) -> int | None:
     degrees = formal_degrees(graph)
     formal, greatest = degrees[graph.output], 0
     has_leading_terms = not graph.divides and degrees.max() < 2**62
-    for line in random_lines(graph.variable_count):
+    for line in random_lines(graph.input_count, graph.digest, graph.parameter_count):
         found = _by_leading_terms(graph, line, min(bound, formal)) if has_leading_terms else None
         if found is None:
             has_leading_terms = False
@@ -127,11 +127,11 @@ def _leading_terms(
 def _by_interpolation(graph: Graph, line: Line, bound: int) -> int:
     """The degree on the line, or `bound + 1` if the values at t = 0, 1, ... fit no lower one."""
     values: list[int] = []
-    step = lanes_at_once(graph.variable_count)
+    step = lanes_at_once(graph.input_count)
     while True:
         wanted = min(max(32, 2 * len(values)), bound + 2)
         for start in range(len(values), wanted, step):
-            points = np.empty((graph.variable_count, min(step, wanted - start)))
+            points = np.empty((graph.input_count, min(step, wanted - start)))
             _fill_points(points, *line, start)
             outputs, defined = residues(graph, np.full(points.shape[1], line.prime), points)
             if not defined.all():

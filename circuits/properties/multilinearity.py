@@ -22,7 +22,7 @@ def is_syntactically_multilinear(graph: Graph) -> bool:
 def is_semantically_multilinear(graph: Graph) -> bool:
     """Whether every node is multilinear."""
     for group in _doubtful_groups(graph):
-        for line in random_lines(graph.variable_count) if len(group) else ():
+        for line in random_lines(graph.input_count, graph.digest) if len(group) else ():
             middle = node_residues(graph, line.prime, line.base)
             for variable in group:
                 points = _neighbours(line, np.array([variable])).T.copy()
@@ -43,9 +43,9 @@ def nonaffine_variable(graph: Graph) -> int | None:
     doubtful = np.sort(np.concatenate([np.empty(0, int), *_doubtful_groups(graph)]))
     if not len(doubtful):
         return None
-    step = lanes_at_once(graph.variable_count) // 2 - 1
+    step = lanes_at_once(graph.input_count) // 2 - 1
     with progress("Testing multilinearity", TRIALS * len(doubtful)) as advance:
-        for line in random_lines(graph.variable_count):
+        for line in random_lines(graph.input_count, graph.digest):
             for group in np.split(doubtful, range(step, len(doubtful), step)):
                 points = np.column_stack((_neighbours(line, group), line.base))
                 outputs, defined = residues(graph, np.full(points.shape[1], line.prime), points)
@@ -104,7 +104,7 @@ def _ranges(op: Array, left: Array, right: Array, variable_count: int) -> tuple[
             continue
         a, b = left[node], right[node]
         for side in (a, b):
-            if op[side] == VAR:
+            if op[side] == VAR and left[side] < variable_count:
                 if rank[left[side]] == variable_count:
                     rank[left[side]] = used
                     used += 1

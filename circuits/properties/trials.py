@@ -20,11 +20,16 @@ class Line(NamedTuple):
     direction: Array
 
 
-def random_lines(variable_count: int) -> Iterator[Line]:
-    """Enough independent lines that all of them mislead with probability below 2^-64."""
-    source = random_source("properties")
-    for prime in primes(TRIALS):
-        yield Line(prime, *source.integers(int(prime), size=(2, variable_count)).astype(float))
+def random_lines(input_count: int, draw: int = 0, parameter_count: int = 0) -> Iterator[Line]:
+    """Enough independent lines that all of them mislead with probability below 2^-64.
+
+    `draw` is a digest of what is tested. The parameters are random, but constant on each line.
+    """
+    source = random_source("properties", draw)
+    for prime in primes(TRIALS, draw):
+        base, direction = source.integers(int(prime), size=(2, input_count)).astype(float)
+        direction[input_count - parameter_count :] = 0
+        yield Line(prime, base, direction)
 
 
 def lanes_at_once(variable_count: int) -> int:

@@ -2,9 +2,16 @@
 
 
 class RealramError(Exception):
-    """The base of every error that the library raises on purpose."""
+    """The base of every error that the library raises on purpose.
+
+    `limit` names the setting that was passed, such as "max_gates", if that is the cause.
+    """
 
     exit_status = 1
+
+    def __init__(self, *args: object, limit: str | None = None) -> None:
+        super().__init__(*args)
+        self.limit = limit
 
 
 class InputError(RealramError, ValueError):

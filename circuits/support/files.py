@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,9 @@ from typing import BinaryIO
 from circuits.support.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_ENDING_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_drafts: set[Path] = set()  # the unfinished files of all threads
 
 
 @contextmanager
@@ -71,7 +76,7 @@ def written(path: PathLike) -> Iterator[BinaryIO]:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         target = Path(os.path.realpath(path))
         draft = target.with_name(f".{target.name[:32]}.{os.urandom(6).hex()}.tmp")
-        try:
+        with _removed_afterwards(draft):
             with draft.open("xb") as file:
                 if exists:
                     shutil.copymode(target, draft)
@@ -79,5 +84,28 @@ def written(path: PathLike) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """Remove `draft` when the block ends, even if a signal ends the whole process."""
+    fatal = []
+    if threading.current_thread() is threading.main_thread():  # no other can handle signals
+        fatal = [each for each in _ENDING_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+
+    def end(number: int, _: object) -> None:
+        for each in list(_drafts):
+            each.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    _drafts.add(draft)
+    try:
+        for each in fatal:
+            signal.signal(each, end)
+        yield
+    finally:
+        draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)

@@ -5,20 +5,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from hashlib import blake2b
+from hashlib import sha256
 from zlib import crc32
 
 import numpy as np
 
-from circuits.support.errors import InputError
+from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.wording import option
+
+_declared: dict[str, int] = {}
+
+
+def _usable_cores() -> int:
+    """The cores that this process may run on, which on a cluster are few of those that exist."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Each `max_name` is raised by the command's option `--max-name`."""
+    """The seed, the number of threads, and the limits at which work is refused."""
 
     seed: int = 0
-    threads: int = os.cpu_count() or 1
+    threads: int = _usable_cores()
     max_nesting: int = 200
     max_call_depth: int = 1_000_000
     max_steps: int = 10_000_000_000
@@ -43,25 +53,57 @@ def configured(**changes: int | None) -> Iterator[None]:
         least = 1 if name == "threads" else 0
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
-    token = _current.set(replace(settings(), **given))
+    with in_force(replace(settings(), **given)):
+        yield
+
+
+@contextmanager
+def in_force(whole: Settings) -> Iterator[None]:
+    """Replace all settings within a block, as a worker does with those of its caller."""
+    token = _current.set(whole)
     try:
         yield
     finally:
         _current.reset(token)
 
 
+def declare_limits(**defaults: int) -> None:
+    """Add the limits of a package that builds on this one. They then act like the others."""
+    _declared.update(defaults)
+
+
 def past_limit(limit: str, cause: str) -> str:
     """The message for `cause`, which passed the setting named `limit`."""
-    option = "--" + limit.replace("_", "-")
-    return f"{cause}: the limit is {getattr(settings(), limit):,}; raise it with {option}"
+    remedy = option(limit, python="circuits.configured({})")
+    return f"{cause}: the limit is {getattr(settings(), limit):,}; raise it with {remedy}"
+
+
+def limit_error(limit: str, cause: str, kind: type[RealramError] = LimitError) -> RealramError:
+    """The error to raise for `cause`, which passed the setting named `limit`.
+
+    >>> error = limit_error("max_width", "the model is too wide")
+    >>> error.limit
+    'max_width'
+    >>> print(error)
+    the model is too wide: the limit is 22; raise it with circuits.configured(max_width=...)
+    """
+    return kind(past_limit(limit, cause), limit=limit)
 
 
 def digest_of(*parts: object) -> int:
-    """A 64-bit hash of buffers, texts and numbers, to pass to `random_source` as a draw."""
-    state = blake2b(digest_size=8)
+    """A 64-bit hash of buffers, arrays, texts, numbers and lists of them, to use as a draw."""
+    state = sha256()
     for part in parts:
-        state.update(part if isinstance(part, bytes | memoryview) else f"{part};".encode())
-    return int.from_bytes(state.digest())
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            part = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
+        elif isinstance(part, list | tuple | np.ndarray):
+            part = digest_of(*part)
+        if not isinstance(part, bytes | memoryview):
+            # Python refuses to write long integers in decimal, but not in hexadecimal.
+            part = (hex(part) if isinstance(part, int) else str(part)).encode(errors="replace")
+        state.update(b"%d:" % len(part))
+        state.update(part)
+    return int.from_bytes(state.digest()[:8])
 
 
 def random_source(purpose: str, *draw: int) -> np.random.Generator:

@@ -1,4 +1,7 @@
-"""SIMD for kernels: a vector of WIDTH float64 values, with +, -, *, /, unary - and abs.
+"""SIMD for kernels: a vector of WIDTH float64 values, one in each lane.
+
+The operators +, -, *, / and abs, and the functions here, take floats and vectors in any mixture. A
+float stands for itself in every lane. So arithmetic is written once, and serves both.
 
 LLVM splits a vector to fit the processor, so this is portable. Its auto-vectoriser would stop at
 256 bits, and would test for overlap before every short loop.
@@ -11,10 +14,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+WIDTH = 8  # the widest vector of today's processors
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_FRACTION_BITS, _BIAS = 52, 1023  # the layout of a float64
 
 
 class Vector(types.Type):
@@ -36,87 +40,180 @@ def whole_vectors(lanes: int) -> int:
     return -(-lanes // WIDTH) * WIDTH
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _converted(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
+    """A number or a vector, as a float64 or a vector."""
+    if kind == _VECTOR:
+        return value
+    value = context.cast(builder, value, kind, types.float64)
+    if wanted != _VECTOR:
+        return value
+    first = builder.insert_element(_LLVM_VECTOR(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's form of `emit(builder, *operands)`, whose operands have the type of its result."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs, wanted = zip(arguments, signature.args, strict=True), signature.return_type
+        return emit(builder, *(_converted(context, builder, *pair, wanted) for pair in pairs))
+
+    return generate
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    return (_VECTOR if _VECTOR in kinds else types.float64)(*kinds), _lowered(emit)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *operands: Any) -> Any:
+        kind = operands[0].type
+        suffix = f"v{WIDTH}f64" if kind == _LLVM_VECTOR else "f64"
+        shape = ir.FunctionType(kind, [kind] * len(operands))
+        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+        return builder.call(function, operands)
+
+    return emit
+
+
+def _integers_like(value: Any) -> Any:
+    return ir.VectorType(ir.IntType(64), WIDTH) if value.type == _LLVM_VECTOR else ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _LLVM_VECTOR.as_pointer())
+    pointer = context.get_value_type(kind).as_pointer()
+    return builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+
+
+def _loading(array: Any, kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, kind), align=8)
+
+    return kind(array, types.int64), generate
 
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """The vector at a flat offset in a C-contiguous float64 array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
-
-    return _VECTOR(array, types.int64), generate
+    return _loading(array, _VECTOR)
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Put a vector, or one float, at a flat offset."""
+    kind = _VECTOR if value == _VECTOR else types.float64
 
-    return types.void(array, types.int64, _VECTOR), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, kind), align=8)
+
+    return types.void(array, types.int64, kind), generate
+
+
+def number_access(parts: int, lanes: int) -> tuple[Any, Any]:
+    """`get(array, offset, stride)` and `put(array, offset, stride, number)` for kernels.
+
+    A number is a tuple of `parts` floats if `lanes` is 1, and of `parts` vectors if it is WIDTH.
+    Its parts lie `stride` cells apart. `put` also spreads a part that is a float over all lanes.
+    """
+    kind = _VECTOR if lanes == WIDTH else types.float64
+
+    def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+        array, offset, stride = arguments[:3]
+        cells = [builder.add(offset, builder.mul(stride, stride.type(k))) for k in range(parts)]
+        return [_address(context, builder, signature, (array, cell), kind) for cell in cells]
+
+    @intrinsic
+    def get(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            found = addresses(context, builder, signature, arguments)
+            loaded = [builder.load(address, align=8) for address in found]
+            return context.make_tuple(builder, signature.return_type, loaded)
+
+        return types.UniTuple(kind, parts)(array, types.int64, types.int64), generate
+
+    @intrinsic
+    def put(typing: Any, array: Any, offset: Any, stride: Any, number: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            for k, address in enumerate(addresses(context, builder, signature, arguments)):
+                part = builder.extract_value(arguments[3], k)
+                builder.store(_converted(context, builder, part, number[k], kind), address, align=8)
+
+        return types.void(array, types.int64, types.int64, number), generate
+
+    return get, put
 
 
 @intrinsic
 def broadcast(typing: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_LLVM_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
-
-    return _VECTOR(types.float64), generate
-
-
-def _call(name: str, operands: tuple[Any, ...]) -> Any:
-    """An LLVM function of floats, or of vectors."""
-    kind, suffix = (_VECTOR, f"v{WIDTH}f64") if operands[0] == _VECTOR else (types.float64, "f64")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape = ir.FunctionType(arguments[0].type, [value.type for value in arguments])
-        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
-        return builder.call(function, arguments)
-
-    return kind(*[kind] * len(operands)), generate
+    """The vector with this number in every lane."""
+    return _VECTOR(value), _lowered(lambda builder, vector: vector)
 
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, rounded once, on floats or vectors."""
-    return _call("fma", (a, b, c))
+    """a·b + c, rounded once."""
+    return _lanewise(_llvm("fma"), a, b, c)
 
 
 @intrinsic
 def rint(typing: Any, a: Any) -> Any:
-    """The nearest integer, on floats or vectors."""
-    return _call("rint", (a,))
+    """The nearest integer."""
+    return _lanewise(_llvm("rint"), a)
 
 
 @intrinsic
-def _absolute(typing: Any, a: Any) -> Any:
-    return _call("fabs", (a,))
+def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then if a < b else otherwise`, in each lane."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _lanewise(emit, a, b, then, otherwise)
 
 
 @intrinsic
-def _negative(typing: Any, a: Any) -> Any:
-    return a(a), lambda context, builder, signature, arguments: builder.fneg(*arguments)
+def exponent_of(typing: Any, a: Any) -> Any:
+    """⌊log₂ a⌋ for a positive normal float, and −1023 for zero."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        # The exponent's bits become the low bits of 2^52, which is then subtracted.
+        integers = _integers_like(a)
+        field = builder.lshr(builder.bitcast(a, integers), integers(_FRACTION_BITS))
+        shifted = builder.or_(field, integers((_BIAS + _FRACTION_BITS) << _FRACTION_BITS))
+        return builder.fsub(builder.bitcast(shifted, a.type), a.type(2.0**_FRACTION_BITS + _BIAS))
+
+    return _lanewise(emit, a)
 
 
-def _define_unary(function: Callable[..., Any], apply: Any) -> None:
-    overload(function)(lambda a: (lambda a: apply(a)) if a == _VECTOR else None)
+@intrinsic
+def power_of_two(typing: Any, a: Any) -> Any:
+    """2^a for a whole number from −1022 to 1023."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        # Adding 2^52 puts the biased exponent in the low bits, and a shift puts it in its place.
+        integers = _integers_like(a)
+        field = builder.bitcast(builder.fadd(a, a.type(2.0**_FRACTION_BITS + _BIAS)), integers)
+        return builder.bitcast(builder.shl(field, integers(_FRACTION_BITS)), a.type)
+
+    return _lanewise(emit, a)
 
 
-def _define_binary(function: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        return a(a, b), lambda context, builder, _, pair: getattr(builder, instruction)(*pair)
+def _define_operators() -> None:
+    def unary(typing: Any) -> Any:
+        return lambda a: _VECTOR if a == _VECTOR else None
 
-    overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _VECTOR else None)
+    def binary(typing: Any) -> Any:
+        return lambda a, b: _VECTOR if _VECTOR in (a, b) else None
+
+    for function, emit in ((abs, _llvm("fabs")), (operator.neg, ir.IRBuilder.fneg)):
+        type_callable(function)(unary)
+        lower_builtin(function, Vector)(_lowered(emit))
+    for name in ("add", "sub", "mul", "truediv"):
+        emit = getattr(ir.IRBuilder, "f" + name.removeprefix("true"))
+        type_callable(getattr(operator, name))(binary)
+        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(getattr(operator, name), *kinds)(_lowered(emit))
 
 
-_define_unary(abs, _absolute)
-_define_unary(operator.neg, _negative)
-_define_binary(operator.add, "fadd")
-_define_binary(operator.sub, "fsub")
-_define_binary(operator.mul, "fmul")
-_define_binary(operator.truediv, "fdiv")
+_define_operators()

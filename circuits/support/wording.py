@@ -1,7 +1,39 @@
 """Phrases that many messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+Speller = Callable[[str, object], str]  # from an option's name and its value, or None, to text
+
+_speller: ContextVar[Speller | None] = ContextVar("speller", default=None)
+
+
+def option(name: str, value: object = None, python: str = "{}") -> str:
+    """An option as its user would write it, for a message.
+
+    That is a Python keyword, placed in the template `python`, unless a front end has installed
+    its own spelling with `spelling_options`.
+
+    >>> option("domain", "unit"), option("seed", python="configured({})")
+    ("domain='unit'", 'configured(seed=...)')
+    >>> with spelling_options(lambda name, value: f"--{name} {value}"):
+    ...     option("domain", "unit")
+    '--domain unit'
+    """
+    if (speller := _speller.get()) is not None:
+        return speller(name, value)
+    return python.format(f"{name}={'...' if value is None else repr(value)}")
+
+
+@contextmanager
+def spelling_options(speller: Speller | None) -> Iterator[None]:
+    token = _speller.set(speller)
+    try:
+        yield
+    finally:
+        _speller.reset(token)
 
 
 def shown(text: str) -> str:

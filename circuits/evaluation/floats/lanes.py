@@ -45,7 +45,7 @@ def run_in_lanes(
     def run_block(block: slice) -> None:
         count = block.stop - block.start
         width = whole_vectors(count)
-        variables = np.empty((graph.variable_count, width))
+        variables = np.empty((graph.input_count, width))
         variables[:, :count], variables[:, count:] = points[block].T, 0
         registers = aligned(slots * parts, width).reshape(slots, parts, width)
         registers[:2] = constants[:2, :, None]
@@ -56,7 +56,7 @@ def run_in_lanes(
         advance(count)
 
     with progress("Evaluating", len(points)) as advance:
-        in_blocks(run_block, len(points), slots * parts + graph.variable_count, len(code) * parts)
+        in_blocks(run_block, len(points), slots * parts + graph.input_count, len(code) * parts)
     return values
 
 

@@ -37,12 +37,12 @@ def test_include_substitutes_variables():
 
 def test_gate_limit():
     builder = Builder(100)
-    with configured(max_gates=10), pytest.raises(LimitError, match="--max-gates"):
+    with configured(max_gates=10), pytest.raises(LimitError, match="max_gates"):
         builder.finish(builder.fold(ADD, builder.variables))
 
 
 def test_constants_count_as_memory():
     builder = Builder(0)
-    with configured(max_memory=200_000), pytest.raises(LimitError, match="--max-memory"):
+    with configured(max_memory=200_000), pytest.raises(LimitError, match="max_memory"):
         for value in range(10_000):
             builder.constant(value)

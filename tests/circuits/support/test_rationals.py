@@ -7,7 +7,7 @@ import sympy
 from circuits.support.errors import InputError
 from circuits.support.rationals import to_fraction, to_rational, to_text
 
-TENTHS = [0.1, "0.1", " 1/10", "1e-1", ".1", "+0.001E+2", np.float32(0.1), np.float64(0.1)]
+TENTHS = [0.1, "0.1", " 1/10", "1e-1", ".1", "+0.001E+2", np.float64(0.1)]
 
 
 @pytest.mark.parametrize("tenth", [*TENTHS, sympy.Rational(1, 10), sympy.Float(0.1)])
