@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property, wraps
 from hashlib import sha256
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -19,7 +19,7 @@ import numba
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
-from numba.extending import _Intrinsic, register_jitable
+from numba.extending import _Intrinsic, overload
 from numpy.typing import NDArray
 
 from circuits.support.errors import InputError
@@ -44,16 +44,25 @@ def lean_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A lean function that is compiled into the kernels that call it.
-
-    It gets no entry from Python, which saves much compile time: there it runs as plain Python.
-    """
-    return cast(Function, register_jitable(**_OPTIONS, _nrt=False, forceinline=True)(function))
+    """A small lean kernel that is compiled into its callers."""
+    return _for_kernels(function, _nrt=False, forceinline=True)
 
 
 def subroutine(function: Function) -> Function:
-    """Like `inlined`, but the compiler decides whether to copy it into its callers."""
-    return cast(Function, register_jitable(**_OPTIONS, _nrt=False)(function))
+    """A lean kernel that other kernels call. The compiler decides whether to inline it."""
+    return _for_kernels(function, _nrt=False)
+
+
+def _for_kernels(function: Function, **options: bool) -> Function:
+    """The entry from Python, which is slow to compile, is made only if Python calls."""
+    dispatcher = cache(lambda: _compiled(function, **options))
+
+    @wraps(function)
+    def entry(*arguments: Any) -> Any:
+        return dispatcher()(*arguments)
+
+    overload(entry, jit_options=_OPTIONS | options, strict=False)(lambda *arguments: function)
+    return cast(Function, entry)
 
 
 def _compiled(function: Function, **options: bool) -> Function:
