@@ -46,10 +46,12 @@ class Fault(ComputationError):
 
     `calls` are the calls that led there, innermost first. `limit` names the setting that was
     passed, if any. While tracing, `trace` is the branch up to the fault, with result 0; a zero
-    divisor is its last condition, with relation ZERO.
+    divisor is its last condition, with relation ZERO. If the run was one of those at all the
+    corners of the cube, `corner` has its bits.
     """
 
     trace: "Trace | None" = None
+    corner: tuple[int, ...] | None = None
 
     def __init__(
         self, cause: str, place: Place, calls: Sequence[Place] = (), limit: str | None = None

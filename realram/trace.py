@@ -1,12 +1,12 @@
 """One branch of an algorithm: its arithmetic, and the comparisons that lead to it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import count
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from flint import fmpq
 
@@ -14,6 +14,7 @@ from circuits.ir.folding import fold_short_constants, multiply_by_inverses
 from circuits.ir.graph import Graph
 from circuits.ir.operations import CONST, VAR, is_leaf
 from circuits.ir.variables import Parameter
+from circuits.support.cost import Work
 from circuits.support.kernels import Array
 from realram.errors import Place
 
@@ -77,14 +78,36 @@ def node_names(
     ]
 
 
+class Extension(NamedTuple):
+    """The multilinear polynomial that equals an algorithm's result at every corner of {0, 1}ⁿ.
+
+    The inputs of `graph` are the variables, then the elements of any free parameters. It divides
+    only by values that hold a parameter and no variable. `states` counts the distinct situations in
+    which the algorithm was about to read a variable, which is what the construction's cost follows.
+    """
+
+    graph: Graph
+    states: int
+
+
 class Algorithm(Protocol):
-    """What the extractor needs of a bound program or a Python function."""
+    """What the extractor needs of a bound program or a Python function.
+
+    A point has a value for each variable, and then for each element of the free parameters.
+    """
 
     @property
     def name(self) -> str: ...
 
     @property
     def variables(self) -> tuple[str, ...]: ...
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The free parameters, with their default values. There are none until `with_free`."""
+
+    def with_free(self, names: Iterable[str]) -> Self:
+        """A copy in which these real parameters stay symbolic in traces."""
 
     def trace(self, point: Sequence[object], zeros: Sequence[int] = ()) -> Trace:
         """The branch at `point`, taking the conditions numbered in `zeros` as zero.
@@ -94,3 +117,24 @@ class Algorithm(Protocol):
 
     def value(self, point: Sequence[object]) -> fmpq:
         """The exact result at `point`, by a plain run. Raises `Fault`."""
+
+    def corner_values(self, budget: Work) -> list[fmpq | None] | None:
+        """The exact result at each corner of {0, 1}ⁿ, in the order of `itertools.product`.
+
+        A corner at which the algorithm faults has None. Parameters are at their defaults. If the
+        work would pass `budget`, the answer is None, and it comes quickly.
+        """
+
+    def extension(self) -> Extension:
+        """The multilinear extension of the results at the corners.
+
+        Raises `Fault`, with its `corner`, if a corner faults, and `LimitError` past a limit.
+        """
+
+
+@runtime_checkable
+class TracedReal(Protocol):
+    """A real of a Python function that is being traced, as `Program.value` may be given one."""
+
+    def run_program(self, program: Any, point: Sequence[object]) -> Any:
+        """The result of `program` at `point`, which holds this real, as another traced real."""
