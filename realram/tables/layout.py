@@ -1,114 +1,81 @@
 """Which rows and columns of a table are titles, headers and labels, judged by the file alone."""
 
+import re
 from typing import NamedTuple
 
 from circuits.support.errors import InputError
-from realram.tables.cells import Row, are_words, counts_from, is_word
+from realram.tables.rows import Row, counts_from, is_number, is_word
 
 
-class Layout(NamedTuple):
-    headings: list[Row]  # titles and headers
+class TableParts(NamedTuple):
+    headings: list[Row]  # titles, headers and comments above the data
     body: list[Row]  # all of one length
     columns: slice  # those that hold data
 
 
-def find_layout(rows: list[Row], name: str) -> Layout:
-    table = [row for row in rows if not row.comment]
-    last = next((row for row in reversed(table) if not all(map(is_word, row.filled))), None)
+def find_parts(rows: list[Row], name: str) -> TableParts:
+    """The last row shows the form of the data, and the rows above are compared with it."""
+    table = [row for row in rows if not row.is_comment]
+    last = next((row for row in reversed(table) if not all(map(is_word, row.cells))), None)
     if last is None:
         raise InputError(f"{name} holds no numbers")
-    start = 0
-    while _is_heading(table[start], table[start - 1] if start else None, last):
-        start += 1
-    margin = min(_indent(row) for row in table[start:])
-    numbered = _is_numeric_header(table[start], table[start + 1 :], margin)
-    body = table[start + numbered :]
-    headings = [row for row in rows if row.line < body[0].line]
-    header = headings[-1] if headings else None
-    _check_lengths(header, body, name)
-    indexed = numbered and not _is_quoted(table[start])
-    columns = _data_columns(header, body, margin, indexed)
-    if columns.start > margin:
-        _check_labels(header, body, columns, name)
-    return Layout(headings, body, columns)
-
-
-def _indent(row: Row) -> int:
-    return next((index for index, cell in enumerate(row.cells) if cell), 0)
-
-
-def _is_heading(row: Row, above: Row | None, last: Row) -> bool:
-    """A row as long as the data is a heading only if it holds no number, not even a spoilt one."""
-    words = sum(map(is_word, row.filled))
-    labelled = bool(last.filled) and is_word(last.filled[0])
-    if row is last or not words:
-        return False
-    if words == len(row.filled):
-        under_header = above is not None and len(above.cells) == len(last.cells) == row.width
-        return not (labelled and under_header and words == 1)  # a label whose values are missing
-    is_title = words > 1 or (is_word(row.filled[0]) and not labelled)
-    return is_title and len(row.filled) != len(last.filled)
-
-
-def _is_numeric_header(top: Row, rest: list[Row], margin: int) -> bool:
-    """Whether whole numbers in `top` name columns, as its quotes or its corner show."""
-    if not rest or any(len(row.cells) <= margin for row in rest):
-        return False
-    if _is_quoted(top) and not rest[0].text.endswith('"'):
-        return all(cell.isdigit() for cell in top.filled)
-    count = len(rest[0].cells) - margin - 1
-    names, corner = top.cells[-count:], top.cells[margin:-count]
-    index = [row.cells[margin] for row in rest]
-    distinct = len(set(names)) == count and all(cell.isdigit() for cell in names)
-    if not distinct or len(corner) > 1 or max(count, len(rest)) < 2:
-        return False
-    counted = counts_from(0, index) or counts_from(1, index)
-    if corner == [""]:
-        return counted or are_words(index) or index == names or counts_from(0, names)
-    if corner:
-        return counts_from(0, names) and counted and is_word(corner[0])
-    return counts_from(0, names) and (counted or are_words(index))
-
-
-def _is_quoted(row: Row) -> bool:
-    return row.text.startswith('"') and row.text.endswith('"')
-
-
-def _check_lengths(header: Row | None, body: list[Row], name: str) -> None:
-    first = body[0]
+    if is_number(last.cells[0]):  # without labels, `#1,2` is a row that is commented out
+        table = [row for row in table if not re.match(r"#\d", row.text)]
+    start = next(i for i, row in enumerate(table) if row is last or not _is_heading(row, last))
+    is_indexed = _names_index_and_columns(table[start], table[start + 1 :])
+    body = table[start + (is_indexed or _is_quoted_header(table[start], last)) :]
     for row in body:
-        if len(row.cells) != len(first.cells):
+        if len(row.cells) != len(body[0].cells):
             raise InputError(
                 f"{name}:{row.line}: the rows differ in length: this one has {len(row.cells)} "
-                f"and line {first.line} has {len(first.cells)}"
+                f"and line {body[0].line} has {len(body[0].cells)}"
             )
-    span = len(first.cells) - min(map(_indent, body))
-    if header and header.width == first.width and len(header.filled) > span:
-        raise InputError(f"{name}:{header.line}: a column that this header names is empty")
+    headings = [row for row in rows if row.line < body[0].line]
+    if headings and len(last.cells) < len(headings[-1].filled) == last.width:
+        raise InputError(f"{name}:{headings[-1].line}: a column that this header names is empty")
+    return TableParts(headings, body, _data_columns(headings, body, is_indexed))
 
 
-def _data_columns(header: Row | None, body: list[Row], margin: int, indexed: bool) -> slice:
+def _is_heading(row: Row, last: Row) -> bool:
+    """A row of words is a title or a header. So is a row of another length that has text."""
+    words = sum(map(is_word, row.filled))
+    has_text = words > (not is_number(last.cells[0]))  # more than a label
+    return words == len(row.filled) > 0 or (has_text and len(row.cells) != len(last.cells))
+
+
+def _is_quoted_header(top: Row, last: Row) -> bool:
+    """R quotes names that are numbers, and does not quote data."""
+    return bool(re.fullmatch(r'("\d*"\W?)+', top.text)) and not last.text.endswith('"')
+
+
+def _names_index_and_columns(top: Row, rest: list[Row]) -> bool:
+    """Whether `top` has whole numbers for names, beside a corner above row labels, as in pandas."""
+    count = len(rest[0].cells) - 1 if rest else 0
+    names, corner = top.cells[-count:], top.cells[:-count]
+    if not count or len(set(names)) < count or not all(map(str.isdecimal, names)):
+        return False
+    index = [row.cells[0] for row in rest]
+    is_index = _are_labels(index) or counts_from(0, index) or counts_from(1, index)
+    if corner == [""] and all(index) and count * len(rest) > 1:
+        return is_index or counts_from(0, names) or sorted(index) == sorted(names)
+    is_named = len(corner) == 1 and is_word(corner[0]) and not _are_labels(index)
+    return (is_named or not corner) and is_index and counts_from(0, names)
+
+
+def _data_columns(headings: list[Row], body: list[Row], is_indexed: bool) -> slice:
     """Labels are words, or stand under an empty corner, or are alone in being quoted, as in R."""
-    width = len(body[0].cells)
-    under_corner = header and _indent(header) == margin + 1 == width - len(header.filled)
-    quoted = all(
-        row.text.startswith('"') and not _is_quoted(row) and row.cells[0].isdigit() for row in body
-    )
-    start, stop = min(margin + bool(indexed or under_corner or quoted), width - 1), width
-    while start < stop - 1 and are_words([row.cells[start] for row in body]):
+    columns = [list(cells) for cells in zip(*(row.cells for row in body), strict=True)]
+    start, stop = next((i for i, cells in enumerate(columns) if any(cells)), 0), len(columns)
+    header = headings[-1].cells if headings else []
+    under_corner = len(header) == stop and not header[start] and all(header[start + 1 :])
+    quoted = all(re.fullmatch(r'"\d+"[^"]+', row.text) for row in body)
+    start = min(start + (is_indexed or under_corner or quoted), stop - 1)
+    while start < stop - 1 and _are_labels(columns[start]):
         start += 1
-    while header and start < stop - 1 and are_words([row.cells[stop - 1] for row in body]):
+    while headings and start < stop - 1 and _are_labels(columns[stop - 1]):
         stop -= 1
     return slice(start, stop)
 
 
-def _check_labels(header: Row | None, body: list[Row], columns: slice, name: str) -> None:
-    labels = [row.cells[columns.start - 1] for row in body]
-    if len(labels) > 1 and labels[-1].casefold() in ("total", "totals", "sum"):
-        raise InputError(
-            f"{name}:{body[-1].line}: the row {labels[-1]!r} may be a total or data; "
-            "remove it, or rename it"
-        )
-    names = header.cells[columns] if header else []
-    if names != labels and sorted(names) == sorted(labels):
-        raise InputError(f"{name}: the rows and the columns have the same labels in another order")
+def _are_labels(cells: list[str]) -> bool:
+    return any(map(is_word, cells)) and not any(map(is_number, cells))

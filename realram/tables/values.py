@@ -14,9 +14,9 @@ from flint import fmpq
 from circuits.support.errors import InputError
 from circuits.support.files import PathLike, read_text
 from circuits.support.rationals import to_rational
-from circuits.support.settings import past_limit, settings
+from circuits.support.settings import limit_error, settings
 from circuits.support.wording import counted
-from realram.tables.cells import counts_from
+from realram.tables.rows import named_columns
 from realram.tables.table import Grid, Table
 
 _SPREADSHEETS = (".xls", ".xlsx", ".ods", ".numbers")
@@ -29,12 +29,17 @@ def parse_value(text: str, name: str) -> Any:
     return _parse_literal(text, name)
 
 
-def read_params(path: PathLike) -> dict[str, Any]:
-    """A JSON object of names and values."""
+def read_object(path: PathLike) -> dict[str, Any]:
+    """A JSON object, with its numbers as text."""
     document = _parse_json(read_text(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f'{path} must hold a JSON object of names and values, such as {{"n": 3}}')
-    return {name: _exact(value, f"{path}: {name}") for name, value in document.items()}
+    return document
+
+
+def read_params(path: PathLike) -> dict[str, Any]:
+    """A JSON object of names and numbers, or arrays of them."""
+    return {name: _exact(value, f"{path}: {name}") for name, value in read_object(path).items()}
 
 
 def parse_point(text: str, variables: Sequence[str], name: str) -> list[fmpq]:
@@ -71,7 +76,7 @@ def _points_in_table(table: Table, variables: Sequence[str]) -> Grid:
 
 
 def _named_columns(table: Table, variables: Sequence[str]) -> list[int] | None:
-    """The column of each variable, if a header names them; R's `x.0.` names `x[0]` too."""
+    """The column of each variable, if a header names them."""
     width = len(table.grid[0])
     top = table.cells[0]
     if len(table.cells) > 1 and width > 2 and sorted(top) == sorted(variables):
@@ -80,22 +85,10 @@ def _named_columns(table: Table, variables: Sequence[str]) -> list[int] | None:
             "put names in quotes, or write the point with a decimal point"
         )
     for heading in reversed(table.headings):
-        names = table.names_in(heading)
-        for spelling in (str, _loosely):
-            column = {spelling(name): index for index, name in enumerate(names)}
-            wanted = [spelling(variable) for variable in variables]
-            distinct = len(column) == width and len(set(wanted)) == len(wanted)
-            if distinct and all(name in column for name in wanted):
-                return [column[name] for name in wanted]
-        if all(names) and set(names) & set(variables) and not counts_from(0, names):
-            absent = next((name for name in variables if name not in names), None)
-            cause = f"has no column {absent!r}" if absent else "repeats a name"
-            raise InputError(f"{table.name}:{heading.line}: the header {cause}")
+        place = f"{table.name}:{heading.line}"
+        if columns := named_columns(table.names_in(heading), variables, place):
+            return columns
     return None
-
-
-def _loosely(name: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+|\d+", name.casefold()))
 
 
 def _read_value(path: str) -> Any:
@@ -125,9 +118,8 @@ def _read_npy(path: str) -> Any:
             f"{path} holds no real numbers: its shape is {array.shape} of {array.dtype}"
         )
     if array.size > settings().max_memory:
-        raise InputError(past_limit("max_memory", f"{path} holds {array.size:,} memory cells"))
-    # As text, a float32 means its own shortest decimal, not that of the same float64.
-    return (array.astype(str) if array.dtype.kind == "f" else array).tolist()
+        raise limit_error("max_memory", f"{path} holds {array.size:,} memory cells", InputError)
+    return array.tolist()
 
 
 def _parse_literal(text: str, name: str) -> Any:
@@ -185,7 +177,7 @@ def _exact(value: Any, name: str) -> Any:
                 entries[index] = to_rational("null" if entry is None else entry)
         except InputError as error:
             place = [int(each) for each in np.unravel_index(index, array.shape)]
-            raise InputError(f"{name}{place or ''}: {error}") from None
+            raise InputError(f"{name}{place or ''}: {error}", limit=error.limit) from None
     if entries and isinstance(entries[0], list):
         raise InputError(f"{name}: the lists are nested too deeply")
     return np.array(entries, object).reshape(array.shape).tolist()

@@ -38,7 +38,7 @@ def test_literals(text, expected):
         ("[[1,2],[3]]", r"x\[1\]: this is a row of 1, but the first is a row of 2"),
         ("[[1,2],[3,nan]]", r"x\[1, 1\]: 'nan'"),
         ("1/0", "divides by zero"),
-        ("1e999999999", "--max-bits"),
+        ("1e999999999", "max_bits"),
         ("@absent.csv", "cannot read absent.csv"),
         ("@absent.npy", "cannot read absent.npy"),
         ("@book.XLSX", "save it as CSV"),
@@ -78,10 +78,12 @@ def test_bad_params(text, message):
         read_params("p.json")
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
-def test_a_binary_float_means_its_shortest_decimal(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "tenth"), [(">f8", TENTH), ("f4", fmpq(10000000149011612, 10**17))]
+)
+def test_a_binary_float_means_the_shortest_decimal_of_its_float64(dtype, tenth):
     np.save("a.npy", np.asfortranarray([[0.1, 2], [3, 4]], dtype))
-    assert parse_value("@a.npy", "a") == [[TENTH, 2], [3, 4]]
+    assert parse_value("@a.npy", "a") == [[tenth, 2], [3, 4]]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_points_follow_their_header(text):
     [
         ("b,z\n1,2", "ab", "no column 'a'"),
         ("3,1,2\n0,0,1", "123", "ambiguous"),
-        ("4,5,6", "ab", "1 × 3"),
+        ("4,5,6", "ab", "holds 3 numbers"),
     ],
 )
 def test_bad_points(text, variables, message):

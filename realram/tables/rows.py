@@ -1,0 +1,118 @@
+"""Text cut into rows of cells, and what a cell can hold: a number, a word, or neither."""
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from circuits.support.errors import InputError
+
+TRUTH_VALUES = {"true": "1", "false": "0"}
+
+_NUMBER = re.compile(r"[-+−]?((\d+(\.\d*|,\d+)?|[.,]\d+)(e[-+]?\d+)?|\d+/\d+)|true|false", re.I)
+_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|<?n/?a>?|null|none|#n/a|#[a-z/0]+[!?]|\W*", re.I)
+# Such as `1..5`, `~2` and `O.5`. With three letters in a row, a cell is taken as text.
+_MISTYPED = re.compile(r"(?!.*[^\W\d]{3})([^\w\[#]*\d.*|.?\d*[.,]\d+)")
+# `#1` is a label, and `#DIV/0!` is a spreadsheet's error.
+_COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")
+
+
+class Row(NamedTuple):
+    line: int
+    text: str
+    cells: list[str]  # without the empty ones at the end
+    width: int  # with them
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(_COMMENT.match(self.text))
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    def names(self, width: int) -> list[str]:
+        """As a header of `width` columns. It may lack a corner, or hold `X[0,1]` unquoted."""
+        cells = self.cells if len(self.cells) <= width else split_names(self.text.lstrip("# "))
+        return ([""] * width + cells)[-width:]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    """Whether the cell can be a label. A number cannot, even a missing or a mistyped one."""
+    return not (is_number(cell) or _MISSING.fullmatch(cell) or _MISTYPED.fullmatch(cell))
+
+
+def counts_from(first: int, cells: list[str]) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells, first))
+
+
+def loosely(name: str) -> str:
+    """A name without its case and punctuation, which R rewrites: `x.0.` is `x[0]`, `X7` is `7`."""
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"^X(?=\d)", "", name).casefold()))
+
+
+def named_columns(names: list[str], variables: Sequence[str], place: str) -> list[int] | None:
+    """The column of each variable, or None if the header at `place` does not name them."""
+    for spelling in (str, loosely):
+        column = {spelling(name): index for index, name in enumerate(names)}
+        wanted = [*map(spelling, variables)]
+        if len(column) == len(names) and len(column.keys() & wanted) == len(wanted):
+            return [column[name] for name in wanted]
+    named = [name for name in names if name]
+    if (
+        len(named) >= len(names) - 1 > 0
+        and set(named) & set(variables)
+        and not counts_from(0, named)
+    ):
+        absent = next((name for name in variables if name not in names), None)
+        cause = f"has no column {absent!r}" if absent else "repeats a name"
+        raise InputError(f"{place}: the header {cause}")
+    return None
+
+
+def split_names(text: str) -> list[str]:
+    """The names in a list such as `a,X[0,1]`, where a comma inside brackets does not split.
+
+    >>> split_names("a, X[0,1]")
+    ['a', 'X[0,1]']
+    """
+    return [name.strip() for name in re.findall(r"(?:\[[^\[\]]*\]|[^,])+", text) if name.strip()]
+
+
+def split_rows(text: str, name: str) -> tuple[list[Row], str]:
+    """A row for each line that is not blank, and the separator of their cells."""
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(" ")}
+    data = [n for n, line in lines.items() if line.strip(" \t,;") and not _COMMENT.match(line)]
+    rows = []
+    try:
+        separator = _separator(lines[data[-1]]) if data else ","
+        for number, line in lines.items():
+            cells = _split(line.lstrip("# ") if _COMMENT.match(line) else line, separator)
+            end = max((index for index, cell in enumerate(cells) if cell), default=0)
+            rows.append(Row(number, line.strip(), cells[: end + 1], len(cells)))
+    except csv.Error as error:
+        raise InputError(f"{name} is not a table: {error}") from None
+    return rows, separator
+
+
+def _separator(last_line: str) -> str:
+    """It is read off the last line, because the lines above it may be titles.
+
+    >>> [_separator(line) for line in ("0,5;1", "a b, 1", "0,25 1", "1 2", "7")]
+    [';', ',', ' ', ' ', ',']
+    """
+    separator = next((mark for mark in ";\t|, " if len(_split(last_line, mark)) > 1), ",")
+    # A line that ends in two spaced numbers can only have decimal commas.
+    ending = _split(last_line, " ")[-2:]
+    return " " if separator == "," and sum(map(is_number, ending)) == 2 else separator
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [""])
+    return [cell.strip() for cell in cells] or [""]
