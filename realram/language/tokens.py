@@ -41,6 +41,11 @@ _SOFT = {
     "default": re.compile(r"\s*\{"),
     "reverse": re.compile(r"(?!\s*\.\.)"),
 }
+# The words that a program which is written for others to run does not use as names.
+RESERVED = frozenset(
+    "abs and break continue default else fn for if import in input max min mulhi not or output "  # noqa: SIM905
+    "param print real require return reverse while word".split()
+)
 _HEADERS = frozenset({"if", "else", "while", "for", "fn", "default"})
 _BETWEEN_STATEMENTS = frozenset({"", "{", "}"})
 
