@@ -1,0 +1,170 @@
+"""How many digits a graph keeps when it is evaluated in plain float64.
+
+This is what a user gets who takes a circuit's JSON or C elsewhere: each constant and input rounded
+to the nearest float, and each gate rounded once. It is measured at a sample of points, so it is an
+estimate, and a worse point may exist.
+"""
+
+from collections.abc import Sequence
+from math import floor, inf, log10, nan
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import Pole, exact_values
+from circuits.evaluation.floats.wide import wide_values
+from circuits.ir.graph import Graph
+from circuits.ir.schedule import (
+    INVERT,
+    LOAD_VARIABLE,
+    ONE_SLOT,
+    SUBTRACT_PRODUCT,
+    ZERO_SLOT,
+    schedule,
+)
+from circuits.support.cost import Work, ranked
+from circuits.support.kernels import Array, lean_kernel
+from circuits.support.rationals import nearest_float
+from circuits.support.settings import random_source
+
+MOST_DIGITS = 15  # float64 holds every decimal of this length, and not every longer one
+STABLE_DIGITS = 8  # half of float64's digits: what a stable circuit must keep
+
+# With the four fixed corners, the sample fills three vectors of eight lanes.
+_RANDOM_CORNERS, _INNER_POINTS = 12, 8
+_GRID = 1000  # inner points have three decimals: floats round them, and exact values stay short
+_LEAST_NORMAL = float(np.finfo(np.float64).smallest_normal)
+_UNDERFLOWED = float(np.finfo(np.float64).smallest_subnormal)  # stands for any smaller value but 0
+# Ball arithmetic has a kernel of its own to load or compile, which exact values do not need.
+_BALLS_START: Work = 20_000
+
+
+def float_digits(
+    graph: Graph, parameters: Sequence[fmpq] = (), alternatives: Sequence[Graph] = ()
+) -> int:
+    """The correct decimal digits, from 0 to 15, at the worst of 16 corners and 8 inner points.
+
+    The error at a point is relative to the true value there, with these exceptions.
+
+    - Where the true value is 0, it is relative to the median size of the other true values.
+    - A division by zero keeps no digit. Nor does an overflow on the way to a value that fits.
+    - A point whose true value is too large or too small for float64 is left out, since no graph
+      could do better there. If that leaves only zeros, no digit is kept.
+
+    `parameters` are the values of the graph's free parameters. `alternatives` are graphs known to
+    compute the same function, such as a circuit's trace; they only make the true values cheaper.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import ADD, SUB
+    >>> builder = Builder(1)
+    >>> x, large = builder.variable(0), builder.constant(10**10)
+    >>> float_digits(builder.finish(builder.gate(ADD, x, large)))
+    15
+    >>> float_digits(builder.finish(builder.gate(SUB, builder.gate(ADD, x, large), large))) < 8
+    True
+    """
+    graph = graph.bound(parameters)
+    sample = _sample(graph.variable_count)
+    found = plain_values(graph, sample / _GRID)
+    graphs = sorted([graph, *(other.bound(parameters) for other in alternatives)], key=len)
+    true = _true_values(graphs, sample)
+    if np.isnan(true).any():
+        return 0
+    zero = true == 0
+    fits = np.isfinite(true) & (abs(true) >= _LEAST_NORMAL)
+    if not fits.any():
+        return MOST_DIGITS if zero.all() and (found == 0).all() else 0
+    typical = np.sort(abs(true[fits]))[fits.sum() // 2]
+    with np.errstate(all="ignore"):
+        error = (abs(found - true) / np.where(zero, typical, abs(true)))[fits | zero].max()
+    if not error < 1:  # NaN too
+        return 0
+    return min(floor(-log10(error)), MOST_DIGITS) if error else MOST_DIGITS
+
+
+def _sample(variable_count: int) -> Array:
+    """The points, one in each row, in units of 1 / _GRID. The corners come first.
+
+    They do not depend on the graph, so that all graphs of one polynomial get the same test.
+    """
+    source = random_source("float digits")
+    odd = np.arange(variable_count) % 2
+    # Each random corner has its own share of ones, so that light and heavy corners both occur.
+    shares = np.linspace(0, 1, _RANDOM_CORNERS + 2)[1:-1, None]
+    random = source.random((_RANDOM_CORNERS, variable_count)) < shares
+    corners = np.vstack((0 * odd, 0 * odd + 1, odd, 1 - odd, random))
+    # Round numbers such as 1/2 are left out: floats hold them exactly, and poles often lie there.
+    uneven = np.flatnonzero(np.gcd(np.arange(_GRID), _GRID) == 1)
+    return np.vstack((corners * _GRID, source.choice(uneven, (_INNER_POINTS, variable_count))))
+
+
+def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
+    """The value at each point, rounded to a float; NaN where every graph divides by zero.
+
+    Ball arithmetic in double-double takes linear time, and certifies most values. The rest are
+    computed exactly. An exact value at an inner point has a length that grows with the number of
+    variables, so on a large graph one such point stands for all that are left.
+    """
+    values = np.full(len(sample), nan)
+    # An exact value takes about a prime for every two variables, at 0.2 ns a gate and prime.
+    exact_work = len(graphs[0]) * graphs[0].variable_count * 1e-4
+    costs = {"exact": _INNER_POINTS * exact_work, "balls": _BALLS_START + len(graphs[0]) * 0.03}
+    if ranked("true_values", costs)[0] == "balls":
+        for graph in graphs:
+            if len(missed := np.flatnonzero(np.isnan(values))):
+                values[missed] = wide_values(graph, sample[missed] / _GRID)
+        if not values.any():  # p is 0, or too small for floats: one exact value tells which
+            values[-1] = nan
+    spare = max(1, int(costs["balls"] // max(exact_work, 1)))
+    known: dict[bytes, float] = {}
+    for index in np.flatnonzero(np.isnan(values)).tolist():
+        if index >= len(sample) - _INNER_POINTS and (spare := spare - 1) < 0:
+            values[index] = inf  # left out, like a value beyond the range of floats
+            continue
+        key = sample[index].tobytes()
+        if key not in known:
+            known[key] = _exact_value(graphs, sample[index])
+        values[index] = known[key]
+    return values
+
+
+def _exact_value(graphs: Sequence[Graph], point: Array) -> float:
+    coordinates, which = np.unique(point, return_inverse=True)
+    rationals = [fmpq(coordinate, _GRID) for coordinate in coordinates.tolist()]
+    for graph in graphs:
+        try:
+            value = exact_values(graph, rationals, which=which)[0]
+        except Pole:
+            continue
+        return nearest_float(value) or (_UNDERFLOWED if value else 0.0)
+    return nan
+
+
+def plain_values(graph: Graph, points: Array) -> Array:
+    """The output at each row of `points`, with one rounding a gate; NaN after a division by 0."""
+    code, slots, outputs, _ = schedule(graph)
+    registers = np.empty((slots, len(points)))
+    registers[ZERO_SLOT], registers[ONE_SLOT] = 0, 1
+    constants = np.array([nearest_float(constant) for constant in graph.constants], np.float64)
+    variables = np.ascontiguousarray(points.T, np.float64)
+    _run(code, registers, np.zeros(slots, np.bool_), variables, constants)
+    return registers[outputs[0]].copy()
+
+
+@lean_kernel
+def _run(code: Array, registers: Array, divides: Array, variables: Array, constants: Array) -> None:
+    # The schedule turns a / b into a · (1 / b), which rounds twice. So the slot of 1 / b holds b
+    # here, and `divides` marks it.
+    for row in range(len(code)):
+        op, target, a, b, c = code[row, 0], code[row, 1], code[row, 2], code[row, 3], code[row, 4]
+        sign = -1.0 if op == SUBTRACT_PRODUCT else 1.0
+        for lane in range(registers.shape[1]):
+            if op < INVERT:
+                x, y = registers[a, lane], registers[b, lane]
+                value = registers[c, lane] + sign * (x / y if divides[b] else x * y)
+            elif op == INVERT:
+                value = registers[a, lane] if registers[a, lane] else nan
+            else:
+                value = variables[a, lane] if op == LOAD_VARIABLE else constants[a]
+            registers[target, lane] = value
+        divides[target] = op == INVERT
