@@ -1,0 +1,75 @@
+"""The least widths of a read-once branching program for a polynomial, in its variables' order."""
+
+import numpy as np
+
+from circuits.evaluation.modular import primes
+from circuits.ir.graph import Graph
+from circuits.properties.layers import Cuts, layers, reordered
+from circuits.properties.multilinearity import nonaffine_variable
+from circuits.support.errors import ComputationError, InputError
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+
+# A width w takes w² values of p to find. At this cap that is about a microsecond for each gate.
+MAX_WIDTH = 64
+
+
+def least_widths(graph: Graph, cap: int = MAX_WIDTH) -> list[int | None]:
+    """The least width at each of the n + 1 cuts, or None where it is above `cap`.
+
+    The width at cut i is the rank of the table of p whose rows are the assignments of the first i
+    variables (Nisan, 1991). Each number is a certain lower bound, and so is each None. A number is
+    too low only if a random point is a root of a minor, modulo a random 50-bit prime.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import ADD, MUL
+    >>> builder = Builder(4)
+    >>> x = builder.variables
+    >>> graph = builder.finish(builder.fold(ADD, builder.gates(MUL, x[:2], x[2:])))
+    >>> least_widths(graph), least_widths(graph, cap=1)
+    ([1, 2, 2, 2, 1], [1, None, None, None, 1])
+    """
+    if graph.parameter_count:
+        raise InputError("widths need a value for each free parameter")
+    if cap < 1:
+        raise InputError(f"the cap on widths must be at least 1, not {cap}")
+    if nonaffine_variable(graph) is not None:
+        raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
+    graph = graph.select(graph.output) if len(graph.outputs) > 1 else graph
+    count, cuts, prime = graph.variable_count, Cuts(graph), primes(1, graph.digest)
+    if _rank(cuts, prime, 0, 0, cap, 1) == 0:
+        return [0] * (count + 1)
+
+    # Build the program from each end for as long as it is narrow.
+    head = _leading_widths(cuts, prime, cap)
+    if len(head) == count + 1:
+        return head
+    mirrored = Cuts(reordered(graph, np.arange(count)[::-1]))
+    tail = _leading_widths(mirrored, prime, cap)[::-1]
+    widths = [*head, *[None] * (count + 1 - len(head) - len(tail)), *tail]
+    if len(widths) > count + 1:  # both ends stopped at the same cut
+        return head + tail[1:]
+
+    # One large matrix can show that all cuts of a range are wide. Halve a range where it does not.
+    ranges = [(len(head), count - len(tail), 2)] if len(head) + len(tail) <= count else []
+    with progress("Finding widths", count + 1 - len(head) - len(tail)) as advance:
+        while ranges:
+            first, last, guess = ranges.pop()
+            rank = _rank(cuts, prime, first, last, cap, guess)
+            if rank > cap or first == last:
+                widths[first] = None if rank > cap else rank
+                advance(last - first + 1)
+            else:
+                middle = (first + last) // 2
+                ranges += [(middle + 1, last, rank + 1), (first, middle, rank + 1)]
+    return widths
+
+
+def _leading_widths(cuts: Cuts, prime: Array, cap: int) -> list[int | None]:
+    """The widths up to and including the first that is above the cap."""
+    found = (layer.shape[3] for layer in layers(cuts, prime, cap))
+    return [1, *(width if width <= cap else None for width in found)]
+
+
+def _rank(cuts: Cuts, prime: Array, first: int, last: int, cap: int, guess: int) -> int:
+    return next(r for r, whole in cuts.ranks(prime, first, last, guess, cap + 1) if whole or r > cap)
