@@ -47,7 +47,9 @@ def _multiply(left: Array, right: Array, primes: Array, result: Array) -> None:
             for inner in range(len(b)):
                 factor, terms = a[row, inner], b[inner]
                 for column in range(len(sums) if factor else 0):
-                    sums[column] = multiply_add(factor, terms[column], sums[column], prime, reciprocal)
+                    sums[column] = multiply_add(
+                        factor, terms[column], sums[column], prime, reciprocal
+                    )
             for column in range(len(sums)):
                 sums[column] = canonical(sums[column], prime, reciprocal)
 
@@ -78,7 +80,9 @@ def _reduce(stack: Array, primes: Array, pivots: Array) -> None:
                 factor = -other[0]
                 if factor and row != rank:
                     for cell in range(1, len(top)):
-                        other[cell] = multiply_add(factor, top[cell], other[cell], prime, reciprocal)
+                        other[cell] = multiply_add(
+                            factor, top[cell], other[cell], prime, reciprocal
+                        )
                     other[0] = 0
             pivots[index, rank] = column
             rank += 1

@@ -127,7 +127,9 @@ class Cuts:
                 raise Pole("a divisor is zero at a random point: it is almost surely always zero")
         return values.reshape(-1, *shape)
 
-    def ranks(self, prime: Array, first: int, last: int, size: int, largest: float = inf) -> Iterator[tuple[int, bool]]:
+    def ranks(
+        self, prime: Array, first: int, last: int, size: int, largest: float = inf
+    ) -> Iterator[tuple[int, bool]]:
         """Growing lower bounds on the widths at all cuts from `first` to `last`.
 
         The variables between the two cuts are fixed at random, so the matrix is a part of the

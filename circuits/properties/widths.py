@@ -11,10 +11,10 @@ from circuits.support.kernels import Array
 from circuits.support.progress import progress
 
 # A width w takes w² values of p to find. At this cap that is about a microsecond for each gate.
-MAX_WIDTH = 64
+WIDTH_CAP = 64
 
 
-def least_widths(graph: Graph, cap: int = MAX_WIDTH) -> list[int | None]:
+def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
     """The least width at each of the n + 1 cuts, or None where it is above `cap`.
 
     The width at cut i is the rank of the table of p whose rows are the assignments of the first i
@@ -72,4 +72,6 @@ def _leading_widths(cuts: Cuts, prime: Array, cap: int) -> list[int | None]:
 
 
 def _rank(cuts: Cuts, prime: Array, first: int, last: int, cap: int, guess: int) -> int:
-    return next(r for r, whole in cuts.ranks(prime, first, last, guess, cap + 1) if whole or r > cap)
+    return next(
+        r for r, whole in cuts.ranks(prime, first, last, guess, cap + 1) if whole or r > cap
+    )

@@ -1,17 +1,15 @@
 import random
-from itertools import product
 
 import numpy as np
 import pytest
-from flint import fmpq, fmpq_mat, nmod_mat
+from flint import nmod_mat
 
 from circuits.domains.matrices import matrix_product, row_reduce
-from circuits.evaluation.fold import fold
 from circuits.evaluation.modular import primes
 from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.properties.layers import Cuts, layers
-from circuits.properties.widths import MAX_WIDTH, least_widths
+from circuits.properties.widths import WIDTH_CAP, least_widths
 from circuits.support.cost import Budget, using
 from circuits.support.errors import ComputationError
 from tests.circuits.branching import branching_program, exactly, table_ranks
@@ -29,13 +27,15 @@ def test_widths_are_the_ranks_of_the_enumerated_table(strategy, seed):
     widths = [source.randint(1, 6) for _ in range(source.randint(0, 8))]
     graph = branching_program(source, widths, shuffled=seed % 2, density=source.choice([0.4, 1]))
     ranks = table_ranks(graph)
-    for cap in (1, 2, 3, 5, MAX_WIDTH):
+    for cap in (1, 2, 3, 5, WIDTH_CAP):
         assert least_widths(graph, cap) == [rank if rank <= cap else None for rank in ranks]
 
 
 def test_exactly_k(strategy):
     n, k = 30, 12
-    assert least_widths(exactly(n, k)) == [min(i, k) - max(0, k - (n - i)) + 1 for i in range(n + 1)]
+    assert least_widths(exactly(n, k)) == [
+        min(i, k) - max(0, k - (n - i)) + 1 for i in range(n + 1)
+    ]
 
 
 def test_a_wide_polynomial_costs_little():
@@ -43,7 +43,7 @@ def test_a_wide_polynomial_costs_little():
     x = builder.variables
     graph = builder.finish(builder.fold(MUL, builder.gates(ADD, x[:200], x[200:])))
     powers = [2 ** min(i, 400 - i) for i in range(401)]
-    assert least_widths(graph) == [w if w <= MAX_WIDTH else None for w in powers]
+    assert least_widths(graph) == [w if w <= WIDTH_CAP else None for w in powers]
 
 
 def test_constants_and_unused_variables():
@@ -85,6 +85,8 @@ def test_stacks_of_matrices_agree_with_flint(seed):
     right = source.integers(-(1 << 49), 1 << 49, size=(2, inner, columns))
     products = matrix_product(left.astype(float), right.astype(float), moduli)
     for index, reduced in enumerate(row_reduce(products, moduli)[0]):
-        a, b = (nmod_mat(m.tolist(), int(moduli[index // 2])) for m in (left[index], right[index % 2]))
+        a, b = (
+            nmod_mat(m.tolist(), int(moduli[index // 2])) for m in (left[index], right[index % 2])
+        )
         assert products[index].ravel().tolist() == [*map(int, (a * b).entries())]
         assert reduced.ravel().tolist() == [*map(int, (a * b).rref()[0].entries())]
