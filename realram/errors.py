@@ -1,13 +1,11 @@
 """Errors that point at a user's source."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from circuits.support.errors import ComputationError, InputError
 
-if TYPE_CHECKING:
-    from realram.trace import Trace
-
+# These keep a message within one screen.
 _SHOWN_COLUMNS = 100
 _SHOWN_CALLS = 8
 
@@ -50,7 +48,7 @@ class Fault(ComputationError):
     corners of the cube, `corner` has its bits.
     """
 
-    trace: "Trace | None" = None
+    trace: Any = None  # a `realram.trace.Trace`, which is built on this module
     corner: tuple[int, ...] | None = None
 
     def __init__(
@@ -61,6 +59,8 @@ class Fault(ComputationError):
 
     def __str__(self) -> str:
         lines = [self.place.explain(self.cause)]
+        if self.corner:
+            lines.append(f"  at the corner {''.join(map(str, self.corner))}")
         lines += [f"  called from {call}" for call in self.calls[:_SHOWN_CALLS]]
         if len(self.calls) > _SHOWN_CALLS:
             lines.append(f"  and {len(self.calls) - _SHOWN_CALLS:,} more calls")

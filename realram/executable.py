@@ -1,6 +1,6 @@
 """A compiled program: its code, and where its values go in and come out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +8,17 @@ import numpy as np
 
 from realram.errors import Place
 from realram.language.sources import Places, Sources
-from realram.machine.instructions import OPERANDS, Cell, Code, Message, Op
+from realram.machine.instructions import (
+    OPERANDS,
+    REAL_TESTS,
+    Cell,
+    Code,
+    Message,
+    Name,
+    NamedCell,
+    Op,
+    cells_of,
+)
 
 
 class Location(NamedTuple):
@@ -76,7 +86,10 @@ class Label:
 Row = tuple  # (op, position in the source, *operands): cells, labels, constants and messages
 
 
-def assemble(items: Sequence[Row | Label], sources: Sources, word_size: int) -> Code:
+def assemble(
+    items: Sequence[Row | Label], sources: Sources, word_size: int, required: Collection[int] = ()
+) -> Code:
+    """The code of these rows. `required` are the positions of the tests within a `require`."""
     rows: list[Row] = []
     for item in items:
         if isinstance(item, Label):
@@ -85,9 +98,12 @@ def assemble(items: Sequence[Row | Label], sources: Sources, word_size: int) -> 
             rows.append(item)
     messages: dict[Message, int] = {}
     table: list[int] = []
-    for op, _, *operands in rows:
+    names: dict[tuple[int, int], Name] = {}
+    for number, (op, _, *operands) in enumerate(rows):
         table.append(op)
-        for kind, operand in zip(OPERANDS[op], operands, strict=True):
+        for index, (kind, operand) in enumerate(zip(OPERANDS[op], operands, strict=True)):
+            if isinstance(operand, NamedCell):
+                names[number, index] = operand.name
             if kind == "m":
                 table.append(messages.setdefault(operand, len(messages)))
             else:
@@ -95,11 +111,27 @@ def assemble(items: Sequence[Row | Label], sources: Sources, word_size: int) -> 
         table += [0] * (3 - len(operands))
     array = np.array(table, np.uint64).view(np.int64).reshape(-1, 4)
     positions, sites = np.unique([row[1] for row in rows], return_inverse=True)
-    shown = [part for message in messages for part in message if isinstance(part, Cell)]
-    extents = [_extent(array, shown, real) for real in (False, True)]
+    shown = [cell for message in messages for cell in cells_of(message)]
+    word_cells, real_cells = (_extent(array, shown, real) for real in (False, True))
+    places, guards = Places(sources, positions.tolist()), _guards(rows, sites.tolist(), required)
     return Code(
-        array, sites, Places(sources, positions.tolist()), tuple(messages), word_size, *extents
+        array, sites, places, tuple(messages), word_size, word_cells, real_cells, names, guards
     )
+
+
+def _guards(rows: Sequence[Row], sites: Sequence[int], required: Collection[int]) -> frozenset[int]:
+    """The sites whose tests of reals all lie in a `require`, or have a failure as one outcome."""
+
+    def fails(number: int) -> bool:
+        row = rows[number]
+        return (rows[row[2].address] if row[0] is Op.JUMP else row)[0] is Op.FAIL
+
+    guards: dict[int, bool] = {}
+    for number, (row, site) in enumerate(zip(rows, sites, strict=True)):
+        if row[0] in REAL_TESTS:
+            is_guard = row[1] in required or fails(number + 1) or fails(row[3].address)
+            guards[site] = is_guard and guards.get(site, True)
+    return frozenset(site for site, is_guard in guards.items() if is_guard)
 
 
 _KINDS = np.array([list(OPERANDS[op].ljust(3)) for op in Op])

@@ -1,30 +1,62 @@
-"""A program with its parameters settled: defaults run once, and one machine serves every point."""
+"""A program with its params settled: defaults run once, and one machine serves every point."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from itertools import product
+from itertools import chain
 from math import prod
+from typing import Any, NamedTuple
 
+import numpy as np
 from flint import fmpq
 
 from circuits.formats.request import variable_count_fault
+from circuits.ir.builder import ZERO
+from circuits.ir.variables import Parameter
+from circuits.support.cost import Work
 from circuits.support.errors import InputError, LimitError
-from circuits.support.settings import configured, random_source
+from circuits.support.kernels import Array
+from circuits.support.settings import configured, digest_of, random_source
 from realram import loader
-from realram.executable import Declaration, Executable
-from realram.machine.interpreter import Machine, Outcome
+from realram.errors import Fault, Place
+from realram.executable import Declaration, Executable, Routine
+from realram.machine.corners import corner_values
+from realram.machine.interpreter import Execution, Machine, OnPrint
+from realram.machine.reals.tape import Tape
 from realram.shapes import Given, fitted
+from realram.trace import Trace, WordTest
 from realram.values import Data
 
-Printer = Callable[[str], None]
+_LISTED_NAMES = 10  # in one message
+
+
+class Computed(NamedTuple):
+    """What a run on another's tape leaves. Reals are nodes of that tape."""
+
+    result: int | None
+    outputs: dict[str, Array]  # each in its declared shape
+    steps: int
+    real_operations: int
 
 
 class Instance:
+    """A point holds the real inputs, and then the `free` params.
+
+    A default that may read a free param cannot be worked out once and for all. Such a *derived*
+    value is computed again at the start of each run, on the same tape, so traces include it.
+    """
+
     def __init__(
-        self, executable: Executable, given: Given, seed: int, on_print: Printer | None
+        self,
+        executable: Executable,
+        given: Given,
+        free: Collection[str],
+        seed: int,
+        on_print: OnPrint | None,
     ) -> None:
         declarations, self._main = executable
-        self._seed = seed
+        self._declarations, self._seed = declarations, seed
         self._words: dict[str, int] = {}  # the scalars, which sizes name
         self._defaults: dict[Declaration, tuple[Data, int]] = {}  # each with its steps
         self._outputs = [each for each in declarations if each.role == "output"]
@@ -36,21 +68,30 @@ class Instance:
             if not (each.real or each.shape):
                 self._words[each.name] = self._values[each].entries[0]
         self.inputs = {d: loader.shape_of(d, self._words) for d in declarations if d.is_variable}
-        rooms = {each: self._room(each) for each in [*self.inputs, *self._outputs]}
-        self.machine = Machine(self._main.code, loader.image(self._main, self._values | rooms))
+        self._values |= {each: self._room(each) for each in [*self.inputs, *self._outputs]}
+        self._free = [each for each in fixed if each.name in free]
+        self.parameters = tuple(
+            Parameter(each.name, self._values[each].shape, tuple(self._values[each].entries))
+            for each in self._free
+        )
+        self._derived: dict[Declaration, Routine] = {}
+        varying = set(free)
+        for each in fixed if free else ():
+            is_computed = each.name not in given and each.name not in free
+            if is_computed and each.default and varying & each.default.locations.keys():
+                self._derived[each] = each.default
+                varying.add(each.name)
+        self._machines: dict[Routine, Machine] = {}
+        self._machine(self._main, {})
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         if cause := variable_count_fault(sum(map(prod, self.inputs.values()))):
-            raise LimitError(cause)
-        return tuple(
-            f"{each.name}[{','.join(map(str, index))}]" if shape else each.name
-            for each, shape in self.inputs.items()
-            if all(shape)
-            for index in product(*map(range, shape))
-        )
+            raise LimitError(cause, limit="max_memory")
+        arrays = (Parameter(d.name, shape, ()) for d, shape in self.inputs.items() if all(shape))
+        return tuple(name for array in arrays for name in array.element_names)
 
-    def point(self, given: Given, on_print: Printer | None) -> list[fmpq]:
+    def point(self, given: Given, on_print: OnPrint | None) -> list[fmpq]:
         """The values of the real inputs."""
         _check_complete(list(self.inputs), given)
         return [x for each in self.inputs for x in self._value(each, given, on_print).entries]
@@ -59,13 +100,128 @@ class Instance:
         used = [each for each in list(self._defaults) if each.is_given and each.name not in given]
         return sum(self._defaults[each][1] for each in used)
 
-    def outputs(self, outcome: Outcome) -> dict[Declaration, Data]:
-        return {each: loader.read(self._main, outcome, each, self._words) for each in self._outputs}
+    def outputs(self, run: Execution) -> dict[Declaration, Data]:
+        return {each: loader.read(self._main, run, each, self._words) for each in self._outputs}
+
+    def run(self, point: Sequence[fmpq], **options: Any) -> tuple[Execution, fmpq | None]:
+        """The finished run and its exact result. `options` are those of an `Execution`."""
+        run = self._start(self._tape(point), **options)
+        result = run.finish()
+        with run.faulting():
+            return run, None if result is None else run.tape.value(result)
+
+    def trace(self, point: Sequence[fmpq], zeros: Collection[int], needs_result: bool) -> Trace:
+        tape, run = self._tape(point, tracing=True, zeros=zeros), None
+
+        def so_far(result: int) -> Trace:
+            costs = (run.steps, run.real_operations) if run else (0, 0)
+            return tape.trace(result, self.variables, self._places, *costs)
+
+        try:
+            run = self._start(tape)
+            result = run.finish()
+            if result is None and needs_result:
+                run.fault("the program ends without returning a result")
+            with run.faulting():
+                return replace(so_far(ZERO), has_result=False) if result is None else so_far(result)
+        except Fault as fault:
+            with suppress(LimitError):
+                fault.trace = so_far(ZERO)
+            raise
+
+    def on_tape(self, tape: Tape, nodes: Array, site: int) -> Computed:
+        run = self._start(tape, nodes, site, owns_tape=False)
+        result, outputs = run.finish(), {}
+        for each in self._outputs:
+            shape, cells = loader.cells(self._main, run, each, self._words)
+            outputs[each.name] = (cells.astype(np.int32) if each.real else cells).reshape(shape)
+        return Computed(result, outputs, run.steps, run.real_operations)
+
+    def word_tests(self, point: Sequence[fmpq]) -> list[WordTest]:
+        run = None
+        with suppress(Fault):
+            run = self._start(self._tape(point), profile=True)
+            run.finish()
+        return run.word_tests() if run else []
+
+    def corner_values(self, budget: Work) -> list[fmpq | None] | None:
+        machine = self._machine(self._main, {})
+        if self._free:
+            image = loader.image(self._main, self._values, list(self.inputs))
+            machine = Machine(self._main.code, image)
+        return corner_values(machine, budget)
+
+    def _tape(self, point: Sequence[fmpq], **options: Any) -> Tape:
+        return Tape(point, parameters=self.parameters, digest=self._digest, **options)
+
+    def _start(
+        self, tape: Tape, nodes: Array | None = None, site: int | None = None, **options: Any
+    ) -> Execution:
+        """Compute the derived values, and set up the run of the program proper.
+
+        `nodes` are the point, if that is not the tape's own. With `site`, every test is put there.
+        """
+        rest = np.arange(tape.variables.start, tape.variables.stop) if nodes is None else nodes
+        reals: dict[Declaration, Array] = {}
+        for each in [*self.inputs, *self._free]:
+            size = prod(self._values[each].shape)
+            reals[each], rest = rest[:size], rest[size:]
+        changed: dict[Declaration, Data] = {}  # words that differ from those at the defaults
+
+        def start(routine: Routine, **options: Any) -> Execution:
+            sites = routine.code.sites + self._first_sites[routine]
+            inputs = np.concatenate([rest, *(reals[each] for each in self._supplied(routine))])
+            sites = sites if site is None else np.full_like(sites, site)
+            return Execution(self._machine(routine, changed), tape, inputs, sites=sites, **options)
+
+        for each, routine in self._derived.items():
+            run = start(routine, owns_tape=False, random=self._random(each))
+            run.finish()
+            shape, cells = loader.cells(routine, run, each, self._words)
+            if each.real:
+                reals[each] = cells
+            elif cells.tolist() != list(self._values[each].entries):
+                if any(each.name in other.shape for other in self._declarations):
+                    raise Fault(f"a free param cannot change the size '{each.name}'", each.place)
+                changed[each] = Data(shape, cells.tolist())
+        return start(self._main, **options)
+
+    def _supplied(self, routine: Routine) -> list[Declaration]:
+        """The reals that differ from one run of a routine to the next."""
+        varying = chain(self.inputs, self._free, self._derived)
+        loaded = (each for each in varying if each.real and each.name in routine.locations)
+        return [each for each in loaded if each.default is not routine]
+
+    def _machine(self, routine: Routine, changed: Mapping[Declaration, Data]) -> Machine:
+        if routine in self._machines and not changed:
+            return self._machines[routine]
+        own = {each: self._room(each) for each in self._derived if each.default is routine}
+        image = loader.image(routine, {**self._values, **changed, **own}, self._supplied(routine))
+        machine = Machine(routine.code, image)
+        return machine if changed else self._machines.setdefault(routine, machine)
+
+    @cached_property
+    def _digest(self) -> int:
+        return digest_of([self._machine(routine, {}).digest for routine in self._first_sites])
+
+    @cached_property
+    def _first_sites(self) -> dict[Routine, int]:
+        """Where the places of each routine begin among the places of a trace."""
+        first, count = {}, 0
+        for routine in self._main, *self._derived.values():
+            first[routine], count = count, count + len(routine.code.places)
+        return first
+
+    @cached_property
+    def _places(self) -> Sequence[Place]:
+        if not self._derived:
+            return self._main.code.places  # these are worked out only when asked for
+        return [place for routine in self._first_sites for place in routine.code.places]
 
     def _room(self, declaration: Declaration) -> Data:
         return Data(loader.shape_of(declaration, self._words), ())
 
-    def _value(self, declaration: Declaration, given: Given, on_print: Printer | None) -> Data:
+    def _value(self, declaration: Declaration, given: Given, on_print: OnPrint | None) -> Data:
         if declaration.name in given:
             word_size = self._main.code.word_size
             return fitted(declaration, given[declaration.name], self._words, word_size)
@@ -73,19 +229,25 @@ class Instance:
             self._defaults[declaration] = self._default(declaration, on_print)
         return self._defaults[declaration][0]
 
-    def _default(self, declaration: Declaration, on_print: Printer | None) -> tuple[Data, int]:
+    def _default(self, declaration: Declaration, on_print: OnPrint | None) -> tuple[Data, int]:
         routine = declaration.default
         assert routine
-        with configured(seed=self._seed):
-            random = random_source(f"default of {declaration.name}")
         image = loader.image(routine, self._values | {declaration: self._room(declaration)})
-        outcome = Machine(routine.code, image).run((), on_print=on_print, random=random)
-        return loader.read(routine, outcome, declaration, self._words), outcome.steps
+        machine, random = Machine(routine.code, image), self._random(declaration)
+        tape = Tape([], digest=machine.digest)
+        run = Execution(machine, tape, image.inputs, on_print=on_print, random=random)
+        run.finish()
+        return loader.read(routine, run, declaration, self._words), run.steps
+
+    def _random(self, declaration: Declaration) -> np.random.Generator:
+        with configured(seed=self._seed):
+            return random_source(f"default of {declaration.name}")
 
 
 def _check_complete(declarations: list[Declaration], given: Given) -> None:
     missing = [each for each in declarations if each.name not in given and not each.default]
     if missing:
-        names = ", ".join(each.name for each in missing[:10]) + ", ..." * (len(missing) > 10)
+        names = ", ".join(each.name for each in missing[:_LISTED_NAMES])
+        names += ", ..." * (len(missing) > _LISTED_NAMES)
         cause = f"no value was given for {names}; give one as in --set {missing[0].name}=VALUE"
         raise InputError(missing[0].place.explain(cause))

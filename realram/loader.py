@@ -1,18 +1,18 @@
 """Putting declared values into memory before a run, and reading them from it afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from circuits.support.kernels import Array
 from circuits.support.settings import settings
 from realram.errors import Fault, Place, SourceError
 from realram.executable import Declaration, Routine
-from realram.machine.faults import memory_needed
 from realram.machine.instructions import Cell, Image
-from realram.machine.interpreter import Outcome
+from realram.machine.interpreter import Execution, memory_needed
 from realram.values import Data
 
 
@@ -29,8 +29,13 @@ class _Span(NamedTuple):
         return self.start.address + self.length
 
 
-def image(routine: Routine, values: Mapping[Declaration, Data]) -> Image:
-    """Data with no entries only takes room, and in a real input that room is for a point."""
+def image(
+    routine: Routine, values: Mapping[Declaration, Data], supplied: Sequence[Declaration] = ()
+) -> Image:
+    """The memory at the start of a routine.
+
+    Data with no entries only takes room. Each run fills the `supplied` reals itself, in this order.
+    """
     code, first = routine.code, routine.code.places[routine.code.sites[0]]
     values = {each: data for each, data in values.items() if each.name in routine.locations}
     tops = [code.word_cells, code.real_cells]
@@ -38,7 +43,7 @@ def image(routine: Routine, values: Mapping[Declaration, Data]) -> Image:
         tops[span.start.real] = max(tops[span.start.real], span.end)
         _check_room(span.end, 64, span.place)
     blocks: tuple[list[tuple[int, Any]], ...] = ([], [])
-    inputs = [np.empty(0, np.int64)]
+    addresses = dict.fromkeys(supplied, np.empty(0, np.int64))
     for each, data in values.items():
         if each.role == "output":
             continue
@@ -48,15 +53,15 @@ def image(routine: Routine, values: Mapping[Declaration, Data]) -> Image:
             tops[each.real] += count
             _check_room(tops[each.real], code.word_size, each.place)
             blocks[False].append((cell.address, [address]))
-        if each.is_variable and routine is not each.default:
-            inputs.append(np.arange(address, address + count))
+        if each in addresses:
+            addresses[each] = np.arange(address, address + count)
         else:
             blocks[each.real].append((address, data.entries))
     for real, cell in routine.free.items():
         _check_room(tops[real], code.word_size, first)
         blocks[False].append((cell.address, [tops[real]]))
     words = [(address, np.array(entries, np.uint64)) for address, entries in blocks[False]]
-    return Image(words, blocks[True], np.concatenate(inputs))
+    return Image(words, blocks[True], np.concatenate([np.empty(0, np.int64), *addresses.values()]))
 
 
 def _spans(routine: Routine, values: Mapping[Declaration, Data], first: Place) -> list[_Span]:
@@ -78,33 +83,41 @@ def _spans(routine: Routine, values: Mapping[Declaration, Data], first: Place) -
 
 
 def shape_of(
-    declaration: Declaration, words: Mapping[str, int], outcome: Outcome | None = None
+    declaration: Declaration, words: Mapping[str, int], run: Execution | None = None
 ) -> tuple[int, ...]:
-    """A size that a cell holds is 0 until there is an outcome."""
+    """The declared shape. A size that a cell holds is 0 until there is a finished run."""
 
     def size_of(size: int | str | Cell) -> int:
         if isinstance(size, Cell):
-            return _word(outcome, size) if outcome else 0
+            return _word(run, size) if run else 0
         return words[size] if isinstance(size, str) else size
 
     return tuple(map(size_of, declaration.shape))
 
 
-def read(
-    routine: Routine, outcome: Outcome, declaration: Declaration, words: Mapping[str, int]
-) -> Data:
-    shape = shape_of(declaration, words, outcome)
+def cells(
+    routine: Routine, run: Execution, declaration: Declaration, words: Mapping[str, int]
+) -> tuple[tuple[int, ...], Array]:
+    """The shape of a declared value after a run, and its words or the nodes of its reals."""
+    shape = shape_of(declaration, words, run)
     cell, indirect = routine.locations[declaration.name]
-    address, count = _word(outcome, cell) if indirect else cell.address, prod(shape)
-    cells = prod(size or 1 for size in shape)  # empty rows take room too, once they are lists
-    _check_room(address + cells, 64, declaration.place)
-    if declaration.real:
-        return Data(shape, outcome.reals(address, count))
-    return Data(shape, outcome.words(address, count).tolist())
+    address = _word(run, cell) if indirect else cell.address
+    room = prod(size or 1 for size in shape)  # empty rows take room too, once they are lists
+    _check_room(address + room, 64, declaration.place)
+    return shape, run.cells(declaration.real, address, prod(shape))
 
 
-def _word(outcome: Outcome, cell: Cell) -> int:
-    return outcome.words(cell.address, 1).item()
+def read(
+    routine: Routine, run: Execution, declaration: Declaration, words: Mapping[str, int]
+) -> Data:
+    """The exact value of a declaration after a run."""
+    shape, found = cells(routine, run, declaration, words)
+    with run.faulting():
+        return Data(shape, run.tape.values(found) if declaration.real else found.tolist())
+
+
+def _word(run: Execution, cell: Cell) -> int:
+    return run.cells(False, cell.address, 1).item()
 
 
 def _check_room(end: int, address_bits: int, place: Place) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,24 +14,30 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
+from circuits.ir.variables import Parameter, default_values
+from circuits.support.cost import Work
 from circuits.support.errors import InputError
 from circuits.support.files import PathLike, read_text
 from circuits.support.kernels import Array
 from circuits.support.rationals import to_fraction, to_rational, to_text
 from circuits.support.settings import configured, settings
+from circuits.support.tracing import traced_call
 from circuits.support.wording import counted, suggestion
 from realram.compiler.driver import compile_source
 from realram.errors import Place
 from realram.executable import Declaration
-from realram.instance import Instance, Printer
+from realram.instance import Computed, Instance
 from realram.language.sources import Sources
 from realram.library import find_import, find_program
 from realram.listing.writer import instruction, listing
 from realram.machine.instructions import Code
+from realram.machine.interpreter import OnPrint, OnStep, nested
+from realram.machine.kernel import RUNS
+from realram.machine.reals.tape import Tape
 from realram.shapes import Given, with_inferred
 from realram.tables import Table, parse_value
-from realram.trace import Trace
-from realram.values import nested, to_data
+from realram.trace import Extension, Trace, WordTest
+from realram.values import to_data
 
 Imports = dict[tuple[str, str], tuple[str, str]]  # (importer, name) -> (path, text)
 
@@ -81,6 +87,7 @@ class Program:
         self._settled: Given = {}  # with the sizes that the data shows
         self._inferred: frozenset[tuple[str, int]] = frozenset()
         self._seed: int | None = None
+        self._free: frozenset[str] = frozenset()
         self._instances: dict[object, Instance] = {}
 
     def _import(self, request: tuple[str, str]) -> tuple[str, str]:
@@ -89,7 +96,8 @@ class Program:
         return self._imports[request]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: vars(self)[name] for name in ("_given", "_settled", "_inferred", "_seed")}
+        kept = "_given", "_settled", "_inferred", "_seed", "_free"
+        state = {name: vars(self)[name] for name in kept}
         return Program, (self._source, self._path, self._word_size, self._imports), state
 
     def __repr__(self) -> str:
@@ -112,6 +120,33 @@ class Program:
     def variables(self) -> tuple[str, ...]:
         """The names of the real inputs' elements, in order."""
         return self._instance().variables
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The free parameters, in the order of their declarations, with their present values."""
+        return self._instance().parameters if self._free else ()
+
+    def with_free(self, names: Iterable[str]) -> "Program":
+        """This program with more real params left free: they are symbols in its traces.
+
+        A point then ends with a value for each of their elements. A default that is computed from
+        a free param follows it, unless that default is replaced or is free itself.
+
+        >>> program = parse("param real w = 2; param real v = w * w; input real x; return v * x")
+        >>> program.with_free(["w"]).value([1, 3])
+        9
+        """
+        names = [names] if isinstance(names, str) else list(names)
+        params = [d.name for d in self.declarations if d.role == "param" and d.real]
+        for name in names:
+            if name in self._givable and name not in params:
+                raise InputError(f"only a real param can be free, not '{self._givable[name]}'")
+            if name not in params:
+                hint = suggestion(str(name), params) or f"; it has {', '.join(params) or 'none'}"
+                raise InputError(f"{self.name} has no real param named '{name}'{hint}")
+        freed = copy(self)
+        freed._free = self._free | set(names)
+        return freed
 
     def listing(self) -> str:
         """Its instructions, as the text of a `.rasm` file."""
@@ -154,11 +189,12 @@ class Program:
     def _seed_in_force(self) -> int:
         return settings().seed if self._seed is None else self._seed
 
-    def _instance(self, on_print: Printer | None = None) -> Instance:
+    def _instance(self, on_print: OnPrint | None = None) -> Instance:
         """Programs that differ in their real inputs only share these."""
-        key = self._seed_in_force(), self._inferred
+        key = self._seed_in_force(), self._inferred, self._free
         if key not in self._instances:
-            self._instances[key] = Instance(self._executable, self._settled, key[0], on_print)
+            arguments = self._executable, self._settled, self._free, key[0], on_print
+            self._instances[key] = Instance(*arguments)
         return self._instances[key]
 
     def run(
@@ -169,8 +205,8 @@ class Program:
         seed: int | None = None,
         max_steps: int | None = None,
         profile: bool = False,
-        on_step: Printer | None = None,
-        on_print: Printer | None = None,
+        on_step: OnPrint | None = None,
+        on_print: OnPrint | None = None,
         **named: Any,
     ) -> Run:
         """`on_step` gets a line for each step; prints go to `on_print`, or to standard error."""
@@ -178,44 +214,80 @@ class Program:
         code, on_print = self._executable.main.code, on_print or _to_standard_error
         with configured(max_steps=max_steps):
             instance = bound._instance(on_print)
-            outcome = instance.machine.run(
-                instance.point(bound._settled, on_print),
+            point = instance.point(bound._settled, on_print)
+            run, value = instance.run(
+                [*point, *default_values(instance.parameters)],
                 profile=profile,
                 on_step=on_step and _step_reporter(code, on_step),
                 on_print=on_print,
             )
             outputs = {
                 each.name: nested(list(map(to_fraction, entries)) if each.real else entries, shape)
-                for each, (shape, entries) in instance.outputs(outcome).items()
+                for each, (shape, entries) in instance.outputs(run).items()
             }
-            result = None if outcome.result is None else to_fraction(outcome.result)
-        lines = None if outcome.counts is None else _steps_by_line(code, outcome.counts)
-        return Run(result, outputs, outcome.steps, instance.default_steps(bound._settled), lines)
+        result = None if value is None else to_fraction(value)
+        lines = _steps_by_line(code, run.profile[:, RUNS]) if profile else None
+        return Run(result, outputs, run.steps, instance.default_steps(bound._settled), lines)
 
     def inputs_at(self, point: Sequence[object]) -> dict[str, Any]:
-        """The values of the real inputs, by name, that make up `point`."""
-        rest, inputs = iter(self._point(point)), self._instance().inputs
-        return {
-            each.name: nested(list(islice(rest, prod(shape))), shape)
-            for each, shape in inputs.items()
-        }
+        """The values of the real inputs and of the free params, by name, that make up `point`."""
+        shapes = {each.name: shape for each, shape in self._instance().inputs.items()}
+        shapes |= {each.name: each.shape for each in self.parameters}
+        rest = iter(self._point(point))
+        return {name: nested([*islice(rest, prod(size))], size) for name, size in shapes.items()}
 
-    def trace(self, point: Sequence[object], zeros: Sequence[int] = ()) -> Trace:
-        """The branch taken at `point`."""
-        return self._instance().machine.trace(self._point(point), self.variables, zeros)
+    def trace(
+        self, point: Sequence[object], zeros: Sequence[int] = (), *, needs_result: bool = True
+    ) -> Trace:
+        """The branch taken at `point`, as in `Algorithm.trace`.
+
+        Ending without a result is a fault, unless `needs_result` is false.
+        """
+        return self._instance().trace(self._point(point), zeros, needs_result)
 
     def value(self, point: Sequence[object]) -> fmpq:
-        """The exact result at `point`."""
-        result = self._instance().machine.run(self._point(point)).result
+        """The exact result at `point`. In a traced function, the point may hold traced reals."""
+        if (traced := traced_call(self, point)) is not None:
+            return traced
+        _, result = self._instance().run(self._point(point))
         if result is None:
             raise InputError(f"{self.name} ends without returning a result")
         return result
 
+    def on_tape(self, tape: Tape, nodes: Sequence[int] | Array, site: int) -> Computed:
+        """Run on another's tape, at the point that its `nodes` make up.
+
+        Every test is recorded at `site`, and no node of the tape is renumbered. Raises `Fault`.
+        """
+        self._check_length(len(nodes))
+        return self._instance().on_tape(tape, np.asarray(nodes, np.uint32), site)
+
+    def word_tests(self, point: Sequence[object]) -> list[WordTest]:
+        """The comparisons of words that a run at `point` makes, up to any fault."""
+        return self._instance().word_tests(self._point(point))
+
+    def corner_values(self, budget: Work) -> list[fmpq | None] | None:
+        """The result at every corner of the cube, as in `Algorithm.corner_values`.
+
+        >>> parse("input real x[2]; return 6 / (x[0] + 2 * x[1])").corner_values(1e6)
+        [None, 3, 6, 2]
+        """
+        return self._instance().corner_values(budget)
+
+    def extension(self, budget: Work | None = None) -> Extension:
+        """The multilinear extension of the results at the corners, as in `Algorithm.extension`."""
+        raise InputError("the multilinear extension of a program is not available yet")
+
     def _point(self, point: Sequence[object]) -> list[fmpq]:
-        if len(point) != len(self.variables):
-            variables = counted(len(self.variables), "variable")
-            raise InputError(f"{self.name} has {variables}, but the point has {len(point):,}")
+        self._check_length(len(point))
         return [to_rational(value) for value in point]
+
+    def _check_length(self, length: int) -> None:
+        free = sum(len(each.values) for each in self.parameters)
+        if length != len(self.variables) + free:
+            has = counted(len(self.variables), "variable")
+            has += f" and {counted(free, 'free value')}" if free else ""
+            raise InputError(f"{self.name} has {has}, but the point has {length:,}")
 
 
 def _by_name(values: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
@@ -228,14 +300,18 @@ def _to_standard_error(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _step_reporter(code: Code, report: Printer) -> Callable[[int, Any], None]:
+def _step_reporter(code: Code, report: OnPrint) -> OnStep:
+    """Each line has the instruction, the same in the source's names, and the value written."""
     numbers = count(1)
 
-    def on_step(row: int, value: object) -> None:
+    def on_step(row: int, value: object, names: dict[int, str]) -> None:
         file, line, _, _ = code.places[code.sites[row]]
-        written = "" if value is None else f"  # {to_text(value)}"
-        where = f"{PurePath(file).name}:{line}"
-        report(f"{next(numbers):>6}  {where:<20}  {instruction(code, row)}{written}")
+        remarks = [instruction(code, row, names)] if names else []
+        remarks += [] if value is None else [to_text(value)]
+        text = instruction(code, row)
+        if remarks:
+            text = f"{text:<28}  # {': '.join(remarks)}"
+        report(f"{next(numbers):>6}  {f'{PurePath(file).name}:{line}':<20}  {text}")
 
     return on_step
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self
 
 from flint import fmpq
 
@@ -48,6 +48,7 @@ class Trace:
     real_operations: int
     overhead: int = 0  # the machine steps that would fit in the time taken besides `steps`
     parameters: tuple[Parameter, ...] = ()
+    has_result: bool = True  # if not, output 0 is zero
 
     @property
     def effort(self) -> int:
@@ -76,6 +77,18 @@ def node_names(
         leaves[op][index] if is_leaf(op) else f"{prefix}{next(numbers)}"
         for op, index in zip(graph.op.tolist(), graph.left.tolist(), strict=True)
     ]
+
+
+class WordTest(NamedTuple):
+    """A row that compares two words, with their values the last time that a run executed it."""
+
+    row: int
+    place: Place
+    is_equality: bool  # or else it tests left < right
+    left: int
+    right: int
+    held: bool  # at least once in the run
+    failed: bool  # at least once
 
 
 class Extension(NamedTuple):
@@ -125,16 +138,9 @@ class Algorithm(Protocol):
         work would pass `budget`, the answer is None, and it comes quickly.
         """
 
-    def extension(self) -> Extension:
+    def extension(self, budget: Work | None = None) -> Extension:
         """The multilinear extension of the results at the corners.
 
-        Raises `Fault`, with its `corner`, if a corner faults, and `LimitError` past a limit.
+        Raises `Fault`, with its `corner`, if a corner faults, and `LimitError` past a limit or
+        once the work passes `budget`.
         """
-
-
-@runtime_checkable
-class TracedReal(Protocol):
-    """A real of a Python function that is being traced, as `Program.value` may be given one."""
-
-    def run_program(self, program: Any, point: Sequence[object]) -> Any:
-        """The result of `program` at `point`, which holds this real, as another traced real."""

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import isfinite, prod
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,11 +86,3 @@ def describe(shape: Sequence[int]) -> str:
     if len(shape) > 1:
         return f"the shape {list(shape)}"
     return counted(shape[0], "value") if shape else "a single value"
-
-
-def nested(entries: Sequence[Any], shape: Sequence[int]) -> Any:
-    """Row-major entries as lists of lists, or as one value if the shape is empty."""
-    for axis in reversed(range(len(shape))):
-        size = shape[axis]
-        entries = [list(entries[i * size : (i + 1) * size]) for i in range(prod(shape[:axis]))]
-    return entries[0]

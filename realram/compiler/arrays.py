@@ -4,22 +4,27 @@ from typing import NamedTuple
 
 from realram.compiler.emitter import RESERVE, STORE, Emitter
 from realram.executable import Label
-from realram.machine.instructions import Cell, Op
+from realram.machine.instructions import Cell, Op, named
 
 
 class Layout(NamedTuple):
     """Cells that stay as they are while the array lives. The last stride, 1, is left out."""
 
+    name: str
     base: Cell
     sizes: list[Cell]
     strides: list[Cell]
 
+    def pointer(self, cell: Cell) -> Cell:
+        """`cell`, named as one that holds the address of an element."""
+        return named(cell, self.name, self.base, self.sizes)
 
-def lay_out(code: Emitter, base: Cell, sizes: list[Cell], at: int) -> Layout:
+
+def lay_out(code: Emitter, name: str, base: Cell, sizes: list[Cell], at: int) -> Layout:
     strides = sizes[1:][-1:]
     for size in reversed(sizes[1:-1]):
         strides.insert(0, _product(code, size, strides[0], at))
-    return Layout(base, sizes, strides)
+    return Layout(name, base, sizes, strides)
 
 
 def allocate(code: Emitter, array: Layout, real: bool, clear: bool, at: int) -> None:
@@ -35,7 +40,7 @@ def allocate(code: Emitter, array: Layout, real: bool, clear: bool, at: int) -> 
         again, test = Label(), Label()
         code.emit(Op.JUMP, at, test)
         code.place(again)
-        code.emit(STORE[real], at, cursor, code.memory.number(real, 0, at))
+        code.emit(STORE[real], at, array.pointer(cursor), code.memory.number(real, 0, at))
         code.step(cursor, at)
         code.place(test)
         code.emit(Op.IF_LESS, at, cursor, top, again)

@@ -122,7 +122,7 @@ class _Compilation:
             for node in statements
             if isinstance(node, syntax.Declaration) and node.role and (node.is_loaded or not filled)
         }
-        code = assemble(rows, self._sources, self._word_size)
+        code = assemble(rows, self._sources, self._word_size, unit.required)
         return Routine(code, locations, memory.tops), unit
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 
 from realram.executable import Label, Row
-from realram.machine.instructions import Cell, Op
+from realram.machine.instructions import Cell, Op, named
 
 ARITHMETIC = {
     False: {
@@ -49,13 +50,18 @@ class Memory:
         return self.tops.setdefault(real, Cell(False, int(real)))
 
     def word(self, value: int, at: int) -> Cell:
-        return self._constant(value, False, at, lambda: (Op.WORD_CONSTANT, value))
+        return named(
+            self._constant(value, False, at, lambda: (Op.WORD_CONSTANT, value)), str(value)
+        )
 
     def real(self, digits: int, at: int, exponent: int = 0) -> Cell:
         """digits × 10^exponent, from 0, 1 and casts of words."""
-        return self._constant(
+        cell = self._constant(
             (digits, exponent), True, at, lambda: self._recipe(digits, exponent, at)
         )
+        if digits >> 64 or abs(exponent) > 20:  # a number longer than a word is no help as a name
+            return cell
+        return named(cell, f"{Decimal(digits).scaleb(exponent):f}")
 
     def number(self, real: bool, value: int, at: int) -> Cell:
         return self.real(value, at) if real else self.word(value, at)

@@ -197,7 +197,7 @@ class Expressions(Emitter):
                     Op.WORD_MUL, node.at, False, None, held, offset, array.strides[axis]
                 )
             address = self.result(Op.WORD_ADD, node.at, False, None, mark, address, offset)
-        return address
+        return array.pointer(address)
 
     def _hoist(self, loop: OpenLoop, row: tuple[Cell, Cell, Cell], at: int) -> Cell:
         if row not in loop.row_addresses:

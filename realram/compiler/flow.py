@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from circuits.support.wording import counted
 from realram.executable import Label, Row
 from realram.language.sources import Mistake
-from realram.machine.instructions import ENDS, OPERANDS, WRITES, Cell, Op
+from realram.machine.instructions import ENDS, OPERANDS, WRITES, Cell, Op, cells_of
 
 _NAMES_ROW = frozenset(op for op in Op if "l" in OPERANDS[op])
 
@@ -34,7 +34,7 @@ def live_after(
             if op in _NAMES_ROW:
                 live |= at_label.get(read.pop(), 0)
             elif OPERANDS[op].endswith("m"):
-                read += read.pop()
+                read += cells_of(read.pop())
             for operand in read:
                 live |= bits.get(operand, 0)
         if at_label == before:

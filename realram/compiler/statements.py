@@ -10,7 +10,7 @@ from realram.compiler.unit import Unit
 from realram.executable import Label
 from realram.language import syntax
 from realram.language.syntax import Block, Declaration, Expression, Number, Statement
-from realram.machine.instructions import Cell, Op
+from realram.machine.instructions import Cell, Op, named
 
 
 class Statements(Expressions):
@@ -32,7 +32,7 @@ class Statements(Expressions):
                 message = ("wrong shape:", what, given, f"but {function.name} declares", size)
                 self.emit(Op.SHAPE, each.at, given, size, message)
             if sizes:
-                self.unit.arrays[each.variable] = lay_out(self, base, sizes, each.at)
+                self.unit.arrays[each.variable] = lay_out(self, each.name, base, sizes, each.at)
         self.block(function.body)
         if function.result:
             self.emit(Op.FAIL, function.at, (f"{function.name} ends without returning a value",))
@@ -80,13 +80,19 @@ class Statements(Expressions):
             case syntax.Return():
                 self._return(node)
             case syntax.Require():
-                holds = Label()
-                self.jump_if(node.condition, True, holds)
-                self.emit(Op.FAIL, node.at, (node.message,))
-                self.place(holds)
+                self._require(node)
             case syntax.Print():
                 self._print(node)
         return self.release(mark)
+
+    def _require(self, node: syntax.Require) -> None:
+        start, holds = len(self.rows), Label()
+        self.jump_if(node.condition, True, holds)
+        rows = [row for row in self.rows[start:] if not isinstance(row, Label)]
+        if all(row[0] is not Op.ENTER for row in rows):  # a call could change a variable
+            self.unit.required.update(row[1] for row in rows)
+        self.emit(Op.FAIL, node.at, (node.message,))
+        self.place(holds)
 
     def _declaration(self, node: Declaration) -> None:
         unit, variable = self.unit, node.variable
@@ -95,6 +101,7 @@ class Statements(Expressions):
             cell = unit.locations[variable].cell
         else:
             cell = self.reserve(real) if variable.top_level else self.take(real)
+        cell = named(cell, node.name)
         if not node.sizes:
             unit.cells[variable] = cell
             if node.value is None and not variable.top_level:
@@ -107,7 +114,7 @@ class Statements(Expressions):
                 else self.stable(size)
                 for size in node.sizes
             ]
-            array = unit.arrays[variable] = lay_out(self, cell, sizes, node.at)
+            array = unit.arrays[variable] = lay_out(self, node.name, cell, sizes, node.at)
             if not node.is_loaded:
                 is_zero = variable.top_level and node.real not in self.used_stacks
                 allocate(self, array, node.real, not (is_zero or node.value), node.at)
@@ -141,7 +148,8 @@ class Statements(Expressions):
                 self._fill(node, item, axis + 1, cursor)
         else:
             into = None if node.real else self.take(False)
-            self.emit(STORE[node.real], value.at, cursor, self.value(value, node.real, into))
+            pointer = self.unit.arrays[node.variable].pointer(cursor)
+            self.emit(STORE[node.real], value.at, pointer, self.value(value, node.real, into))
             self.step(cursor, value.at)
         return self.release(mark)
 
@@ -195,7 +203,7 @@ class Statements(Expressions):
             self.jump_if(node.condition, True, top)
 
     def _for(self, node: syntax.For) -> None:
-        at, top, counter = node.at, Label(), self.take(False)
+        at, top, counter = node.at, Label(), named(self.take(False), node.name)
         if node.reverse:
             start, stop = self.stable(node.start), self.stable(node.stop)
             self.move(counter, stop, at)
@@ -206,7 +214,7 @@ class Statements(Expressions):
             remains = counter, stop
         self.below[counter] = stop
         # A body that assigns to the loop's variable gets a copy, and does not steer the loop.
-        cell = self.take(False) if node.variable.changes else counter
+        cell = named(self.take(False), node.name) if node.variable.changes else counter
         self.unit.cells[node.variable] = cell
         with self._loop(node) as loop:
             test = Label()

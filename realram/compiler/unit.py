@@ -8,7 +8,7 @@ from realram.compiler.emitter import Memory
 from realram.executable import Label, Location
 from realram.language.effects import CallGraph
 from realram.language.syntax import Function, Variable
-from realram.machine.instructions import Cell
+from realram.machine.instructions import Cell, named
 
 
 class Unit:
@@ -16,7 +16,8 @@ class Unit:
         self, memory: Memory, calls: CallGraph, locations: Mapping[Variable, Location]
     ) -> None:
         self.memory, self.calls, self.locations = memory, calls, locations
-        self.cells: dict[Variable, Cell] = {}
+        self.cells: dict[Variable, Cell] = {}  # each `named` after its variable
+        self.required: set[int] = set()  # the positions of the rows that test a `require`
         self.arrays: dict[Variable, Layout] = {}
         self.signatures: dict[Function, Signature] = {}
         self.counted: dict[Function, None] = {}  # those called outside a print, in order
@@ -27,9 +28,14 @@ class Unit:
         if function not in self.signatures:
             fresh = self.memory.fresh
             parameters = [
-                [fresh(each.real and not each.sizes), *(fresh(False) for _ in each.sizes)]
+                [
+                    named(fresh(each.real and not each.sizes), each.name),
+                    *(fresh(False) for _ in each.sizes),
+                ]
                 for each in function.parameters
             ]
-            result = fresh(function.result == "real") if function.result else None
+            result = None
+            if function.result:
+                result = named(fresh(function.result == "real"), f"{function.name}()")
             self.signatures[function] = Signature(Label(), fresh(False), parameters, result)
         return self.signatures[function]

@@ -43,7 +43,7 @@ class _Reader:
             line = _CODE.findall(text)[0].strip()
             at = start + text.find(line)
             if rows is not main and line == "}":
-                self._defaults[name], rows = rows.code(at), main
+                self._defaults[name], rows = rows.code(at, {}), main
             elif rows is not main or not _HEADER.match(line):
                 rows.read(line, at)
             elif free := _FREE.fullmatch(line):
@@ -52,7 +52,12 @@ class _Reader:
                 name, rows = match["name"], Rows(self._sources, self._word_size, is_default=True)
         if rows is not main:
             raise Mistake("this default block is never closed", self._declared[name][1])
-        code = main.code(len(self._source.text.rstrip()))
+        scalars = {
+            self._locations[name].cell: name
+            for name, (match, _) in self._declared.items()
+            if not match["pointer"] and not match["rest"].lstrip().startswith("[")
+        }
+        code = main.code(len(self._source.text.rstrip()), scalars)
         return Executable(self._declarations(), Routine(code, self._locations, self._free))
 
     def _declare(self, line: str, at: int) -> re.Match[str]:

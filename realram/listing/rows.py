@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 
 from circuits.support.settings import past_limit, settings
 from circuits.support.wording import counted, suggestion
 from realram.executable import Label, Row, assemble
 from realram.language.sources import Mistake, Sources
 from realram.language.tokens import STRING, unquoted
-from realram.machine.instructions import ENDS, FORMS, OPERANDS, Cell, Code, Op
+from realram.machine.instructions import ENDS, FORMS, OPERANDS, ArrayCells, Cell, Code, Op, named
 
 _NUMBER = "[0-9]{1,30}"
 WORD_CELL, REAL_CELL = (rf"{bank}\s*\[\s*{_NUMBER}\s*\]" for bank in "WR")
-_PART = f"{STRING}|{WORD_CELL}|{REAL_CELL}"
+_ARRAY = rf"[WR]\s*\[\s*{WORD_CELL}\s*\]\s*\[\s*{WORD_CELL}(?:\s*,\s*{WORD_CELL})*\s*\]"
+_PART = f"{STRING}|{_ARRAY}|{WORD_CELL}|{REAL_CELL}"
 _PATTERNS = {
     "{w}": f"({WORD_CELL})",
     "{r}": f"({REAL_CELL})",
@@ -76,7 +78,7 @@ class Rows:
             return self._labels[text]
         if kind == "m":
             parts = re.findall(_PART, text, re.IGNORECASE)
-            return tuple(unquoted(part) if part[0] == '"' else cell(part, at) for part in parts)
+            return tuple(_message_part(part, at) for part in parts)
         return cell(text, at)
 
     def _word(self, value: int, what: str, at: int) -> int:
@@ -84,14 +86,20 @@ class Rows:
             raise Mistake(f"{what} does not fit a word of {counted(self._word_size, 'bit')}", at)
         return value
 
-    def code(self, end: int) -> Code:
+    def code(self, end: int, names: Mapping[Cell, str]) -> Code:
+        """`names` are those that the header gives to cells."""
         for name, at in self._mentioned.items():
             if name not in self._placed:
                 raise Mistake(f"unknown label '{name}'{suggestion(name, self._placed)}", at)
         last = self._items[-1] if self._items else Label()
         if isinstance(last, Label) or last[0] not in ENDS:
             self._items.append((Op.HALT, end))
-        code = assemble(self._items, self._sources, self._word_size)
+        cells = {each: named(each, name) for each, name in names.items()}
+        items = [
+            row if isinstance(row, Label) else tuple(cells.get(part, part) for part in row)
+            for row in self._items
+        ]
+        code = assemble(items, self._sources, self._word_size)
         for row in self._items:
             if not isinstance(row, Label) and row[0] is Op.WORD_LABEL:
                 self._word(row[3].address, "the number of this label's row", row[1])
@@ -103,6 +111,15 @@ def cell(text: str, at: int) -> Cell:
     if address >= min(settings().max_memory, 2**62):
         raise Mistake(past_limit("max_memory", f"{text} is beyond the memory"), at)
     return Cell(text[0] in "Rr", address)
+
+
+def _message_part(text: str, at: int) -> str | Cell | ArrayCells:
+    if text[0] == '"':
+        return unquoted(text)
+    if not re.match(_ARRAY, text, re.IGNORECASE):
+        return cell(text, at)
+    base, *sizes = (cell(each, at) for each in re.findall(WORD_CELL, text, re.IGNORECASE))
+    return ArrayCells(text[0] in "Rr", base, tuple(sizes))
 
 
 def _why_not(line: str) -> str:

@@ -1,12 +1,12 @@
 """From an executable to its listing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from realram.executable import Declaration, Executable
 from realram.language.tokens import quoted
-from realram.machine.instructions import FORMS, OPERANDS, Cell, Code, Message, Op
+from realram.machine.instructions import FORMS, LOADS, OPERANDS, Cell, Code, Message, Op
 
 _TEMPLATES = {op: re.sub(r"\{\w\}", "{}", form) for op, form in FORMS.items()}
 _QUOTED_COLUMNS = 80
@@ -49,7 +49,8 @@ def _instructions(code: Code) -> Iterator[str]:
         yield f"    {instruction(code, number)}"
 
 
-def instruction(code: Code, number: int) -> str:
+def instruction(code: Code, number: int, names: Mapping[int, str] | None = None) -> str:
+    """The text of a row. `names` replace the operands at those positions."""
     op, *operands = code.rows[number].tolist()
     texts = []
     for kind, operand in zip(OPERANDS[Op(op)], operands, strict=False):
@@ -62,7 +63,12 @@ def instruction(code: Code, number: int) -> str:
                 texts.append(_message(code.messages[operand]))
             case _:
                 texts.append(str(Cell(kind == "r", operand)))
-    return _TEMPLATES[op].format(*texts).rstrip()
+    template = _TEMPLATES[op]
+    if names:
+        texts = [names.get(index, text) for index, text in enumerate(texts)]
+        if int(op in LOADS) in names:  # a named address stands for the whole element
+            template = re.sub(r"[WR]\[{}]", "{}", template)
+    return template.format(*texts).rstrip()
 
 
 def _message(message: Message) -> str:

@@ -9,19 +9,23 @@ when it is used: memory grows on demand, up to `max_memory` cells. So is the row
 A fault has the place of its row, and the places of the `ENTER` rows that are still open.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import NamedTuple
 
 from flint import fmpq
 
+from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.support.kernels import Array
 from realram.errors import Place
 
 
 class Op(IntEnum):
-    """An instruction, which costs one step, or from `BOUND` on a directive, which costs none."""
+    """An instruction, which costs one step, or one of the `DIRECTIVES`, which cost none.
+
+    Nothing may depend on the order of the codes: use the classes below.
+    """
 
     WORD_CONSTANT = 0
     WORD_LABEL = auto()  # a constant too: the number of a row
@@ -127,6 +131,13 @@ FORMS = {
 OPERANDS = {op: "".join(part[0] for part in form.split("{")[1:]) for op, form in FORMS.items()}
 WRITES = frozenset(op for op, form in FORMS.items() if form[3:].startswith(" <- "))  # operand a
 ENDS = frozenset({Op.JUMP, Op.JUMP_THROUGH, Op.HALT, Op.HALT_WITH, Op.FAIL})  # never fall through
+DIRECTIVES = frozenset(op for op, form in FORMS.items() if form.startswith("."))
+HALTS = frozenset({Op.HALT, Op.HALT_WITH})
+LOADS = frozenset({Op.WORD_LOAD, Op.REAL_LOAD})  # operand b holds the address
+STORES = frozenset({Op.WORD_STORE, Op.REAL_STORE})  # operand a holds the address
+WORD_TESTS = frozenset({Op.IF_EQUAL, Op.IF_LESS})
+REAL_TESTS = frozenset({Op.IF_ZERO, Op.IF_POSITIVE})
+GATES = {Op.REAL_ADD: ADD, Op.REAL_SUB: SUB, Op.REAL_MUL: MUL, Op.REAL_DIV: DIV}
 
 
 class Cell(NamedTuple):
@@ -139,7 +150,49 @@ class Cell(NamedTuple):
         return f"{'R' if self.real else 'W'}[{self.address}]"
 
 
-Message = tuple[str | Cell, ...]  # shown with the cells' values, joined by spaces
+class Name(NamedTuple):
+    """What the source calls an operand.
+
+    For the address in a load or a store, this is the array, whose first address is in the cell
+    `base` and whose sizes are in the cells `sizes`.
+    """
+
+    text: str
+    base: Cell | None = None
+    sizes: tuple[Cell, ...] = ()
+
+
+class NamedCell(Cell):
+    """A cell with the name that one use of it has in the source. It equals the plain cell."""
+
+    name: Name
+
+
+def named(cell: Cell, text: str, base: Cell | None = None, sizes: Sequence[Cell] = ()) -> NamedCell:
+    copy = NamedCell(*cell)
+    copy.name = Name(text, base, tuple(sizes))
+    return copy
+
+
+class ArrayCells(NamedTuple):
+    """An array in a message: the words that hold its first address and its sizes."""
+
+    real: bool
+    base: Cell
+    sizes: tuple[Cell, ...]
+
+    def __str__(self) -> str:
+        return f"{'R' if self.real else 'W'}[{self.base}][{', '.join(map(str, self.sizes))}]"
+
+
+Message = tuple[str | Cell | ArrayCells, ...]  # shown with the cells' values, joined by spaces
+
+
+def cells_of(message: Message) -> list[Cell]:
+    """The cells with fixed addresses that a message reads."""
+    arrays = [part for part in message if isinstance(part, ArrayCells)]
+    scalars = [part for part in message if isinstance(part, Cell)]
+    return scalars + [cell for array in arrays for cell in (array.base, *array.sizes)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +206,9 @@ class Code:
     word_size: int
     word_cells: int  # above every address that a row or a message names
     real_cells: int
+    names: Mapping[tuple[int, int], Name] = field(default_factory=dict)  # by row and operand
+    # The sites of the tests that only decide whether the run fails, as those of a `require` do.
+    guards: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,4 +217,4 @@ class Image:
 
     words: Sequence[tuple[int, Array]]  # uint64
     reals: Sequence[tuple[int, Sequence[fmpq]]]
-    inputs: Array  # int64: the address in R of each variable
+    inputs: Array  # int64: the addresses in R that each run fills for itself

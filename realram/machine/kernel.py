@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from circuits.ir.builder import ONE, ZERO
-from circuits.ir.operations import ADD, DIV
+from circuits.ir.operations import DIV
 from circuits.support.kernels import Array, inlined, lean_kernel
 from realram.machine.hints import keep_branch
-from realram.machine.instructions import OPERANDS, Op
+from realram.machine.instructions import GATES, OPERANDS, Op
 from realram.machine.reals.signs import judge, sign
 from realram.machine.reals.store import LOGGED, ROOM, SIZE, Store, append, cast
 from realram.trace import Relation
@@ -20,11 +20,15 @@ from realram.trace import Relation
 # The cells of `state`: first what a run changes, then what is fixed.
 ROW, DEPTH, PAUSES, UNCOUNTED, REAL_OPERATIONS = range(5)
 WORD_SIZE, PRINTING, ASKING = range(5, 8)
+# The columns of `profile`: how often a row ran, and for a test of words, how often it held and its
+# last operands.
+RUNS, HELD, LEFT, RIGHT, PROFILE_COLUMNS = range(5)
 
 _unsigned: Any = np.uint64
 _signed: Any = np.int64
 _A, _B, _C, _STRIDE = np.arange(1, 5, dtype=np.uint64)
 _UNDECIDED = 2
+_GATES = np.array([GATES.get(op, -1) for op in Op])
 _TARGETS = np.array([[0, *(kind == "l" for kind in OPERANDS[op].ljust(3))] for op in Op], np.bool_)
 _TARGETS[Op.WORD_LABEL] = False  # a word holds a row
 
@@ -60,8 +64,10 @@ def _test(tape: Store, node: int, relation: int, at: int, state: Array) -> int:
 
 
 @inlined
-def _passes(op: int, a: int, b: int, words: Array, reals: Array, mask: int, state: Array) -> bool:
+def passes(op: int, a: int, b: int, words: Array, reals: Array, mask: int, state: Array) -> bool:
     """Whether this row is a directive with nothing to report."""
+    if op == Op.BOUND.value:
+        return words[a] < words[b]
     if op == Op.SHAPE.value:
         return words[a] == words[b]
     if op == Op.FITS.value:
@@ -77,25 +83,36 @@ def _advanced(code: Array, at: int, cut: int) -> tuple[Any, int]:
     return at + _STRIDE, _signed(code[at + _STRIDE]) + cut
 
 
+@inlined
+def _record(code: Array, at: int, words: Array, entry: Array) -> None:
+    """Enter the row that has just run in its row of the profile."""
+    entry[RUNS] += _unsigned(1)
+    op = _signed(code[at])
+    if op == Op.IF_EQUAL.value or op == Op.IF_LESS.value:
+        left, right = words[code[at + _A]], words[code[at + _B]]
+        entry[HELD] += _unsigned(left == right if op == Op.IF_EQUAL.value else left < right)
+        entry[LEFT], entry[RIGHT] = left, right
+
+
 @lean_kernel
 def execute(
     code: Array,
     words: Array,
     reals: Array,
     calls: Array,
-    counts: Array,
+    profile: Array,
     state: Array,
     tape: Store,
     fuel: int,
 ) -> int:
     """Take up to `fuel` steps and return what is left. Some is left if a row needs Python.
 
-    `counts` is empty unless the run is profiled.
+    `profile` has no rows unless the run is profiled.
     """
     width = _unsigned(state[WORD_SIZE])
     mask = ~_unsigned(0) >> (_unsigned(64) - width)
     at = _unsigned(state[ROW]) * _STRIDE
-    watched = len(counts) > 0 or state[PAUSES] > 0
+    watched = len(profile) > 0 or state[PAUSES] > 0
     while fuel > 0:
         start, op = at, _signed(code[at])
         if _CHAINED >> op & 1:
@@ -199,10 +216,10 @@ def execute(
                 if holds:
                     keep_branch()
                     following = b
-            elif Op.REAL_ADD.value <= op <= Op.REAL_DIV.value:
+            elif _GATES[op] >= 0:
+                gate = _GATES[op]
                 if tape.counts[SIZE] >= tape.counts[ROOM]:
                     break
-                gate = op - Op.REAL_ADD.value + ADD
                 if gate == DIV and _test(tape, reals[c], Relation.DIVISOR.value, at, state) != 1:
                     break
                 reals[a] = append(tape, gate, reals[b], reals[c])
@@ -215,8 +232,8 @@ def execute(
                     state[DEPTH] = max(state[DEPTH] - 1, 0)
                 elif op == Op.PAUSE.value or op == Op.RESUME.value:
                     state[PAUSES] = max(state[PAUSES] + (1 if op == Op.PAUSE.value else -1), 0)
-                    watched = len(counts) > 0 or state[PAUSES] > 0
-                elif not _passes(op, a, b, words, reals, mask, state):
+                    watched = len(profile) > 0 or state[PAUSES] > 0
+                elif not passes(op, a, b, words, reals, mask, state):
                     break
                 at = following
                 continue
@@ -225,6 +242,6 @@ def execute(
             if state[PAUSES]:
                 state[UNCOUNTED] += 1
             else:
-                counts[start // _STRIDE] += 1
+                _record(code, start, words, profile[start // _STRIDE])
     state[ROW] = at // _STRIDE
     return fuel

@@ -168,5 +168,5 @@ def test_values_without_names_are_refused():
 
 
 def test_too_many_variables_are_refused_before_they_are_named():
-    with pytest.raises(LimitError, match=r"30,000,000 variables.*--max-memory"):
+    with pytest.raises(LimitError, match=r"30,000,000 variables.*max_memory"):
         realram.parse("input real x[30000000]; return 1").value([])

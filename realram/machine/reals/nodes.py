@@ -34,7 +34,8 @@ _NO_ROWS = np.empty((0, 0))
 
 
 class Nodes:
-    def __init__(self, log_rows: int) -> None:
+    def __init__(self, log_rows: int, digest: int) -> None:
+        self.digest = digest  # of the code that computes on the tape
         self.store = Store(
             np.empty(_SHORT, np.uint8),
             np.empty(_SHORT, np.int32),

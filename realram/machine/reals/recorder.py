@@ -45,10 +45,10 @@ def _sift(log: Array, image: Array, marks: Array) -> int:
 class Recorder:
     """`zeros` are the indices of conditions whose values are taken as zero."""
 
-    def __init__(self, variable_count: int, zeros: Collection[int]) -> None:
-        self._builder = Builder(variable_count)
+    def __init__(self, variable_count: int, parameter_count: int, zeros: Collection[int]) -> None:
+        self._builder = Builder(variable_count, parameter_count)
         self._zeros = set(zeros)
-        self._done = FIRST_VARIABLE + variable_count
+        self._done = FIRST_VARIABLE + variable_count + parameter_count
         self._image = np.arange(self._done, dtype=np.int32)  # the builder's node for the tape's
         self._marks = np.full(self._done, _VARIES, np.uint8)
         self._marks[:FIRST_VARIABLE] = 0
@@ -56,8 +56,8 @@ class Recorder:
         self._count = 0
         self._taken_as_zero: set[int] = set()
 
-    def flush(self, nodes: Nodes) -> None:
-        """Take in the nodes and the tests that are new."""
+    def flush(self, nodes: Nodes, sites: Array | None) -> None:
+        """Take in the nodes and the tests that are new. `sites` translates the logged sites."""
         store, start, stop = nodes.store, self._done, len(nodes)
         self._image = resized(self._image, len(store.op))
         leaves = start + np.flatnonzero(is_leaf(store.op[start:stop]))
@@ -68,7 +68,9 @@ class Recorder:
             _share(store, low, min(low + _SLICE, stop), shared, self._image, self._marks)
         kept = _sift(store.log[: store.counts[LOGGED]], self._image, self._marks)
         if kept:
-            self._conditions.append(store.log[:kept].copy())
+            self._conditions.append(rows := store.log[:kept].copy())
+            if sites is not None:
+                rows[:, 2] = sites[rows[:, 2]]
         self._done, self._count, store.counts[LOGGED] = stop, self._count + kept, 0
 
     def keep(self, kept: Array) -> None:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR
+from circuits.ir.builder import FIRST_VARIABLE, ONE, ZERO
+from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR, is_multiplicative
 from circuits.support.kernels import Array, inlined, lean_kernel
 from circuits.support.vectors import fma
 
@@ -97,15 +98,24 @@ def _push(store: Store, op: int, a: int, b: int, mid: float, radius: float) -> i
 
 @inlined
 def append(store: Store, op: int, a: int, b: int) -> int:
-    """The node for `a op b`. The store has room, and a divisor is known not to be zero."""
+    """The node for `a op b`. The store has room, and a divisor is known not to be zero.
+
+    Operations on ZERO and ONE add no node, which keeps the tapes of sparse matrices short.
+    """
+    if min(a, b) < FIRST_VARIABLE:
+        neutral = ONE if is_multiplicative(op) else ZERO
+        if b == neutral or (a == ZERO and neutral == ONE):
+            return _node(a)
+        if (op == MUL and (a == ONE or b == ZERO)) or (op == ADD and a == ZERO):
+            return _node(b)
+    if op == SUB and a == b:
+        return _node(ZERO)
     x, rx = store.interval[a, 0], store.interval[a, 1]
     y, ry = store.interval[b, 0], store.interval[b, 1]
     if op == MUL:
         mid, radius = _product(x, rx, y, ry)
     elif op == DIV:
         mid, radius = _quotient(x, rx, y, ry)
-    elif op == SUB and a == b:
-        mid, radius = 0.0, 0.0
     else:
         mid, radius = _sum(x, rx, -y if op == SUB else y, ry)
     return _push(store, op, a, b, mid, radius)
@@ -113,6 +123,8 @@ def append(store: Store, op: int, a: int, b: int) -> int:
 
 @inlined
 def _integer(store: Store, value: int) -> int:
+    if value <= 1:
+        return _node(ONE if value else ZERO)
     slot = value & (CASTS - 1)
     if store.interval[store.casts[slot], 0] != value:
         none = _node(0)

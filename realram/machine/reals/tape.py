@@ -6,10 +6,13 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import Pole, exact_values, short_values
-from circuits.ir.builder import FIRST_VARIABLE
+from circuits.ir.builder import FIRST_VARIABLE, Builder
 from circuits.ir.operations import DIV
+from circuits.ir.variables import Parameter
+from circuits.support.cost import Budget
+from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
-from circuits.support.settings import settings
+from circuits.support.settings import configured, settings
 from realram.errors import Place
 from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.precise import Precise
@@ -23,27 +26,45 @@ _LOG_ROWS = 1 << 12
 _FEW_NODES = 64  # these cost less in Python than a call of the engine
 _FORCING = 256  # nodes that take as long to append as one register takes to force
 _LEAST_BITS, _MOST_BITS = 1 << 8, 1 << 13  # of the values that are forced
+# Measured work of exact values: for each value, and for each bit of their length, per value and per
+# gate.
+_VALUE, _VALUE_BIT, _GATE_BIT = 4.0, 0.01, 1e-5
+_UNKNOWN = np.array([0.0, np.inf])  # the interval that says nothing
 
 
 class Tape:
     """Reals are ints: ZERO, ONE, the point's coordinates, then whatever is added.
 
     Only a `tracing` tape gives a `Trace`; `zeros` is as in `Algorithm.trace`. A site is an index
-    into the trace's places.
+    into the trace's places. The point ends with the elements of the free `parameters`. `digest` is
+    a hash of the code that will compute here: the primes of the zero test are drawn from it and
+    from the constants, so no program or input can be fitted to them.
     """
 
     def __init__(
-        self, point: Sequence[fmpq], tracing: bool = False, zeros: Collection[int] = ()
+        self,
+        point: Sequence[fmpq],
+        tracing: bool = False,
+        zeros: Collection[int] = (),
+        parameters: tuple[Parameter, ...] = (),
+        digest: int = 0,
     ) -> None:
-        self.point = tuple(point)
+        self.point, self._parameters = tuple(point), parameters
+        free = sum(len(parameter.values) for parameter in parameters)
         self.variables = range(FIRST_VARIABLE, FIRST_VARIABLE + len(point))
-        self.nodes = Nodes(_LOG_ROWS if tracing else 0)
-        self._recorder = Recorder(len(point), zeros) if tracing else None
+        self.nodes = Nodes(_LOG_ROWS if tracing else 0, digest)
+        self._recorder = Recorder(len(point) - free, free, zeros) if tracing else None
         self.assumes_zeros = tracing and len(zeros) > 0
         self._precise = Precise(self.nodes)
         self._zero_divisor: tuple[int, int] | None = None
+        self._sites: Array | None = None
         self._kept = self._patience = 0
         self.constants((fmpq(0), fmpq(1), *point))
+
+    @property
+    def overhead(self) -> int:
+        """The steps of the machine that would fit in the time that hard comparisons took."""
+        return self.nodes.store.counts.item(OVERHEAD)
 
     def constants(self, values: Sequence[fmpq], intervals: Array | None = None) -> range:
         """A leaf for each value. `intervals` are their enclosures, if those are at hand."""
@@ -59,7 +80,7 @@ class Tape:
     def gate(self, op: int, a: int, b: int, site: int = 0) -> int:
         """`a op b`. Raises `Pole` if a divisor is zero."""
         if op == DIV and not self.test(b, Relation.DIVISOR, site):
-            self._zero_divisor = b, site
+            self._zero_divisor = b, site if self._sites is None else self._sites.item(site)
             raise Pole
         self.reserve()
         return append(self.nodes.store, op, np.uint32(a), np.uint32(b))  # type: ignore[arg-type]
@@ -85,6 +106,25 @@ class Tape:
             self.nodes.pin(gates.tolist(), exact_values(*self.nodes.graph(gates)))
         return self.nodes.leaf_values(nodes)
 
+    def values_within(self, nodes: Array, budget: Budget) -> list[fmpq] | None:
+        """Exact values, or None if they are too long for the budget. Repeated gates are shared."""
+        if len(gates := self._gates_among(nodes)):
+            graph, point = self.nodes.graph(gates)
+            builder = Builder.like(graph)
+            outputs, which = np.unique(builder.include(graph)[graph.outputs], return_inverse=True)
+            graph = builder.finish(outputs)
+            for_a_bit = graph.gates * _GATE_BIT + len(outputs) * _VALUE_BIT
+            bits = max(int(min(budget.left / for_a_bit, settings().max_bits)), _MOST_BITS)
+            try:
+                with configured(max_bits=bits):
+                    values = exact_values(graph, point)
+            except LimitError:
+                return None
+            longest = max(value.height_bits() for value in values)
+            budget.spend(len(outputs) * _VALUE + longest * for_a_bit)
+            self.nodes.pin(gates.tolist(), [values[i] for i in which.tolist()], _UNKNOWN)
+        return self.nodes.leaf_values(nodes) if budget.left >= 0 else None
+
     def trace(
         self,
         result: int,
@@ -97,8 +137,15 @@ class Tape:
         assert self._recorder
         self._flush()
         graph, relations, sites = self._recorder.finish(result, self._zero_divisor)
-        costs = steps, real_operations, self.nodes.store.counts.item(OVERHEAD)
-        return Trace(graph, variables, self.point, relations, sites, places, *costs)
+        costs = steps, real_operations, self.overhead
+        return Trace(
+            graph, variables, self.point, relations, sites, places, *costs, self._parameters
+        )
+
+    def translate_sites(self, sites: Array | None) -> None:
+        """From now on, record `sites[s]` for a test at s. The machine gives its rows as s."""
+        self._flush()
+        self._sites = sites
 
     def reserve(self, count: int = 1) -> None:
         """Make room for `count` more nodes. An earlier store is void."""
@@ -158,4 +205,4 @@ class Tape:
 
     def _flush(self) -> None:
         if self._recorder:
-            self._recorder.flush(self.nodes)
+            self._recorder.flush(self.nodes, self._sites)

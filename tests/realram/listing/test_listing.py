@@ -61,7 +61,7 @@ def test_a_bundled_program_and_its_listing_agree(name):
         ("a:\na:", "already defined"),
         ("W[0] <- 256", "8 bits"),
         ("W[0] <- far\n" + "halt\n" * 300 + "far:", "8 bits"),
-        ("W[99999999999999999999] <- 1", "--max-memory"),
+        ("W[99999999999999999999] <- 1", "max_memory"),
         ("W[0] <- random(W[1])", "default blocks only"),
         ("input real x", "the header looks like"),
         ("input real x at W[0]", "reals in R"),

@@ -15,8 +15,8 @@ from circuits.support.rationals import to_fraction
 from circuits.support.settings import configured
 from realram.errors import Fault, Place
 from realram.machine.instructions import OPERANDS, Cell, Code, Image, Op
-from realram.machine.interpreter import Machine
-from realram.machine.outcome import Outcome
+from realram.machine.interpreter import Execution, Machine
+from realram.machine.kernel import RUNS
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation
 
@@ -42,12 +42,13 @@ def random_machine(seed):
 
 
 def ending(machine, **options):
-    outcome, end = Outcome(machine, Tape([]), **options), None
+    outcome, end = Execution(machine, Tape([]), [], **options), None
     try:
         outcome.finish()
     except Fault as fault:
         end = fault.cause, fault.place, fault.calls
-    return end, outcome.steps, outcome.words(0, 64).tolist(), outcome.reals(0, 64), outcome.counts
+    words, reals = outcome.cells(False, 0, 64), outcome.tape.values(outcome.cells(True, 0, 64))
+    return end, outcome.steps, words.tolist(), reals, outcome.profile[:, RUNS]
 
 
 @settings(max_examples=300)
@@ -57,7 +58,7 @@ def test_any_rows_end_alike_when_chained_profiled_and_stepped(seed, max_steps):
     with configured(max_steps=max_steps, max_memory=5000, max_call_depth=3):
         *plain, _ = ending(machine)
         *profiled, counts = ending(machine, profile=True)
-        *watched, _ = ending(machine, on_step=lambda row, value: stepped.append(row))
+        *watched, _ = ending(machine, on_step=lambda row, value, names: stepped.append(row))
     assert plain == profiled == watched
     assert counts.tolist() == np.bincount(np.array(stepped, int), minlength=len(counts)).tolist()
     assert len(stepped) == plain[1] <= max_steps
@@ -67,7 +68,7 @@ def test_the_limit_on_steps_is_exact():
     program = realram.parse("word a[50]\nfor i in 0..50 { a[i] = i }")
     steps = program.run().steps
     assert program.run(max_steps=steps).steps == steps
-    with pytest.raises(Fault, match="--max-steps"):
+    with pytest.raises(Fault, match="max_steps"):
         program.run(max_steps=steps - 1)
 
 
@@ -96,7 +97,7 @@ def test_faults(source, says, limit):
 
 
 def test_small_words_cannot_address_a_large_array():
-    with pytest.raises(Fault, match="--word-size"):
+    with pytest.raises(Fault, match="word_size"):
         realram.parse("word a[200]\nword b[200]", word_size=8).run()
 
 
@@ -133,8 +134,8 @@ def test_a_long_run_drops_its_tape_beside_a_huge_register():
         "for i in 1..1000001 { sum += 1 / 3; if sum == i / 3 { ties += 1 } }\n"
         "if huge > sum { return sum + ties }"
     )
-    outcome = program._instance().machine.run([])
-    assert outcome.result == fmpq(4_000_000, 3)
+    outcome, result = program._instance().run([])
+    assert result == fmpq(4_000_000, 3)
     assert len(outcome.tape.nodes.store.op) <= 1 << 20
 
 

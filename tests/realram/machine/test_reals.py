@@ -57,15 +57,18 @@ def random_tape(seed, tracing=False):
     tape, values = Tape([*map(to_rational, point)], tracing), [Fraction(0), Fraction(1), *point]
 
     def gate(op, a, b):
-        values.append(OPERATIONS[op](values[a], values[b]))
-        return tape.gate(op, a, b)
+        node, value = tape.gate(op, a, b), OPERATIONS[op](values[a], values[b])
+        if node == len(values):
+            values.append(value)
+        assert values[node] == value
+        return node
 
     while len(values) < 40:
         op, (a, b) = source.choice([*OPERATIONS]), source.choices(range(len(values)), k=2)
         if values[b] and to_rational(values[a]).height_bits() < 20_000:
             node = gate(op, a, b)
             if source.random() < 0.3:
-                gate(SUB, gate(op ^ 1, node, b), a)
+                gate(SUB, gate({ADD: SUB, SUB: ADD, MUL: DIV, DIV: MUL}[op], node, b), a)
     return tape, values
 
 
@@ -144,7 +147,7 @@ def test_a_sign_past_the_limit_on_bits_is_refused():
         huge = power_of_three(tape, 200)
         tiny = tape.gate(SUB, tape.gate(ADD, ONE, tape.gate(DIV, ONE, huge)), ONE)
         assert not tape.test(tiny, Relation.ZERO)
-        with pytest.raises(LimitError, match="--max-bits"):
+        with pytest.raises(LimitError, match="max_bits"):
             tape.test(tiny, Relation.POSITIVE)
 
 

@@ -1,0 +1,116 @@
+"""A program's exact result at every corner of the cube {0, 1}ⁿ, within a budget of work.
+
+The corners run one after another on one tape, so each costs little more than its steps. Their
+results are then computed together, with the arithmetic that they have in common done once.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from flint import fmpq
+
+from circuits.ir.builder import ONE, ZERO
+from circuits.support.cost import Budget, Work
+from circuits.support.errors import LimitError
+from circuits.support.kernels import Array
+from circuits.support.settings import settings
+from realram.errors import Fault
+from realram.machine.instructions import Op
+from realram.machine.interpreter import SLICE, Execution, Machine
+from realram.machine.kernel import ROW
+from realram.machine.reals.tape import Tape
+
+# Measured work: to start a run, to reset a cell, for a step, for a node of the tape (from making it
+# to its exact value), and for a row that Python has to serve.
+_RUN, _CELL, _STEP, _NODE, _SERVICE = 5.0, 0.0002, 0.003, 0.04, 40.0
+# A sample of this many corners predicts the work of all. It may be off by a half, so only a
+# prediction that far above the budget is reason to stop.
+_SAMPLE, _DOUBT = 16, 1.5
+_BATCH_NODES = 1 << 20  # a tape of 25 MB; its results are then computed, and a new one begins
+_NO_RESULT = -1
+
+
+class _OverBudget(Exception):
+    pass
+
+
+def corner_values(machine: Machine, budget: Work) -> list[fmpq | None] | None:
+    """As `Algorithm.corner_values`. A corner that passes a limit makes the whole answer None."""
+    variables = len(machine.image.inputs)
+    if variables >= 62 or _RUN * (1 << variables) > budget:  # corners are numbered in an int64
+        return None
+    count = 1 << variables
+    try:
+        if count > _SAMPLE:
+            # Multiples of the golden ratio spread evenly, in the high bits and in the low ones.
+            sample = np.arange(_SAMPLE) * (int(count * 0.6180339887498949) | 1) % count
+            _values(machine, sample, Budget(_DOUBT * budget * _SAMPLE / count), is_sample=True)
+        return _values(machine, np.arange(count), Budget(budget), is_sample=False)
+    except (_OverBudget, LimitError):
+        return None
+
+
+def _values(machine: Machine, corners: Array, budget: Budget, is_sample: bool) -> list[fmpq | None]:
+    shifts = np.arange(len(machine.image.inputs))[::-1]
+    points = np.where(corners[:, None] >> shifts & 1, np.uint8(ONE), np.uint8(ZERO))
+    values: list[fmpq | None] = []
+    while len(values) < len(points):
+        tape = Tape([], digest=machine.digest)
+        results = np.array(_results(machine, tape, points[len(values) :], budget, is_sample))
+        nodes, which = np.unique(results[results != _NO_RESULT], return_inverse=True)
+        if (exact := tape.values_within(nodes, budget)) is None:
+            raise _OverBudget
+        found = (exact[index] for index in which.tolist())
+        values += [None if node == _NO_RESULT else next(found) for node in results.tolist()]
+    return values
+
+
+def _results(
+    machine: Machine, tape: Tape, points: Sequence[Array] | Array, budget: Budget, is_sample: bool
+) -> list[int]:
+    """The node of the result at each point, for as many points as one tape should hold."""
+    inputs, rows, limit = machine.image.inputs, machine.code.rows.tolist(), settings().max_steps
+    run = Execution(machine, tape, points[0], owns_tape=False)
+    words, reals, state = run.words.copy(), run.reals.copy(), run.state.copy()
+    results: list[int] = []
+    # Setting up the tape's filters is paid once, so a sample must not multiply it.
+    service = 0.0 if is_sample else _SERVICE
+    charged = len(tape.nodes) * _NODE
+    for point in points:
+        if (len(words), len(reals)) != (len(run.words), len(run.reals)):
+            words = np.pad(words, (0, len(run.words) - len(words)))
+            reals = np.pad(reals, (0, len(run.reals) - len(reals)))
+        run.words[:], run.reals[:], run.state[:], run.taken = words, reals, state, 0
+        run.reals[inputs] = point
+        work, result = _RUN + _CELL * (len(words) + len(reals)), None
+        while result is None:
+            fuel = min(int(budget.left / _STEP), limit) - run.taken
+            if fuel > 0 and run.advance(min(fuel, SLICE)):
+                result = _ending(run, *rows[run.state.item(ROW)])
+                work += service if result is None else 0
+            spent = len(tape.nodes) * _NODE + tape.overhead * _STEP
+            if fuel <= 0 or work + spent - charged > budget.left:
+                raise _OverBudget
+        budget.spend(work + run.taken * _STEP + spent - charged)
+        charged = spent
+        results.append(result)
+        if len(tape.nodes) > _BATCH_NODES:
+            break
+    return results
+
+
+def _ending(run: Execution, op: Op, a: int, b: int, c: int) -> int | None:
+    """The result, if the run ends at the row where the kernel has stopped; else serve that row."""
+    if op == Op.HALT_WITH:
+        return run.reals.item(a)
+    # The usual faults are recognised here, since wording one takes longer than a short run.
+    if op in (Op.HALT, Op.FAIL, Op.BOUND) or (op == Op.REAL_DIV and run.reals[c] == ZERO):
+        return _NO_RESULT
+    try:
+        with run.faulting():
+            run.serve()
+    except Fault as fault:
+        if fault.limit:
+            raise _OverBudget from None
+        return _NO_RESULT
+    return None
