@@ -1,34 +1,45 @@
-"""Exact values of a graph, by a race between residues and a loop on FLINT's rationals.
+"""Exact values of a graph, by a race between two strategies of the job "exact".
 
-The work of residues follows the length of the answer, and that of the loop follows the lengths of
-the intermediate values. Neither is known beforehand, so the two take turns, and whichever looks
-cheaper gets most of the time.
+"residues" evaluates modulo primes and reconstructs, so its work follows the length of the answer.
+"loop" computes on FLINT's rationals, so its work follows the lengths of the intermediate values.
+Neither length is known beforehand. So the two take turns, and whichever looks cheaper gets most of
+the work. Work is counted and never timed, so the outcome is the same on every run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import add
+from typing import Any
 
 import numpy as np
 from flint import fmpq
 
-from circuits.domains.residues import PRIME_BITS, multiply_lanes
-from circuits.evaluation.blocks import chunks
-from circuits.evaluation.loop import Loop
-from circuits.evaluation.modular import Rationals, residues
+from circuits.domains.residues import PRIME_BITS, Rationals, multiply_lanes
+from circuits.evaluation.fold import gate_steps, leaf_values
+from circuits.evaluation.lanes import chunks
+from circuits.evaluation.modular import lane_work, rational_residues, residues
 from circuits.evaluation.reconstruct import CONFIRMING, Pole, Reconstruction, too_many_bits
 from circuits.ir.graph import Graph
-from circuits.ir.schedule import schedule
+from circuits.ir.operations import ADD, DIV, MUL, SUB, is_additive
+from circuits.support.cost import Work, ranked, selected
 from circuits.support.kernels import Array
-from circuits.support.settings import settings
+from circuits.support.settings import digest_of, settings
 from circuits.support.vectors import WIDTH, whole_vectors
 
 __all__ = ["Pole", "exact_values", "short_values"]
 
-# Rough costs, in seconds.
-_ROUND = 1e-4
-_LANE, _LANE_STEP, _LANE_INVERSION, _LANE_OUTPUT = 1e-5, 2e-10, 1e-8, 1e-7
+# Measured.
+_ROUND_WORK: Work = 130  # one round of residues, however few
+_PRIME_WORK: Work = 10  # a prime's share of reconstruction
+_OUTPUT_WORK: Work = 0.1  # the same, for each further output
+_GATE_WORK: Work = 0.25  # a gate of the loop, on short values
 
-_FAVOUR = 8
-_CANCELLATION = 256  # how far below the limit an answer must be, if a value before it is past it
+_FAVOUR = 8  # the favourite's share of the work, so that a wrong bet wastes an eighth
+# If an intermediate value passes the limit on bits, residues go on until the answer is known to be
+# longer than the limit over this. That takes under a second, where the limit would take minutes.
+_CANCELLATION = 256
+_SHORT_BITS = 256  # up to here, an operation takes less time than Python spends around it
+_LONG_BITS = 1 << 14  # from here on, a value's arithmetic is far slower than its residues'
+_MARGIN = 32  # the loop looks ahead from this far below the limit, for values this far above it
 _ONE = fmpq(1)
 
 
@@ -37,26 +48,25 @@ def exact_values(
 ) -> list[fmpq]:
     """Every output at `point`, times `scale`: a scale that clears denominators saves work.
 
-    With `which`, variable i is `point[which[i]]`. Raises `Pole` if a divisor is zero, and
+    With `which`, input i is `point[which[i]]`. Raises `Pole` if a divisor is zero, and
     `LimitError` if a value is too long.
+
+    >>> from circuits.ir.builder import Builder
+    >>> builder = Builder(2)
+    >>> exact_values(builder.finish(builder.gate(DIV, *builder.variables)), [fmpq(1, 2), fmpq(3)])
+    [1/6]
     """
-    loop, lanes = Loop(graph, point, which), _Lanes(graph, point, scale, which)
+    loop, lanes = _Loop(graph, point, scale, which), _Residues(graph, point, scale, which)
+    chosen = selected("exact") and ranked("exact", {"loop": 0, "residues": 0})[0]
     values = None
     while values is None:
         if loop.overflows and lanes.bits > settings().max_bits // _CANCELLATION:
             raise too_many_bits()
-        remaining = loop.remaining_seconds()
-        due = lanes.seconds(lanes.bits + lanes.next_count * PRIME_BITS)
-        if remaining < lanes.seconds(4 * loop.longest):  # two parts, and still growing
-            share = _FAVOUR * due
+        turn = lanes.work_for(lanes.bits + lanes.next_count * PRIME_BITS)
+        if not loop.overflows and (chosen == "loop" if chosen else _is_due(loop, lanes, turn)):
+            values = loop.advance(turn / _FAVOUR)
         else:
-            share = due / 2 if loop.least_seconds < 2 * due else 0
-        if remaining < due or (loop.seconds < share and not loop.overflows):
-            values = loop.advance(due / _FAVOUR)
-            if values and scale != 1:
-                values = [value * scale for value in values]
-        elif lanes.advance():
-            values = lanes.values
+            values = lanes.advance()
     if values and max(value.height_bits() for value in values) > settings().max_bits:
         raise too_many_bits()
     return values
@@ -64,47 +74,148 @@ def exact_values(
 
 def short_values(graph: Graph, point: Sequence[fmpq], bits: int) -> list[fmpq | None]:
     """Every output at `point`, or None for one whose two parts need more than about `bits`."""
-    lanes = _Lanes(graph, point)
-    while not lanes.advance(give_up=False) and lanes.bits < bits + (CONFIRMING + 1) * PRIME_BITS:
-        pass
+    lanes = _Residues(graph, point, _ONE, None)
+    while lanes.advance(give_up=False) is None:
+        if lanes.bits >= bits + (CONFIRMING + 1) * PRIME_BITS:
+            break
     return lanes.values
 
 
-class _Lanes(Reconstruction):
+def _is_due(loop: "_Loop", lanes: "_Residues", turn: Work) -> bool:
+    """Whether the loop goes next, if the next round of residues brings their work to `turn`."""
+    if loop.remaining < turn:
+        return True
+    # The answer's two parts may each be as long as the longest value so far, and grow as much again.
+    if loop.remaining < lanes.work_for(4 * loop.longest):
+        return loop.spent < _FAVOUR * turn
+    # A loop that could still win gets a minor share, in which it learns how long the values are.
+    return loop.least < 2 * turn and loop.spent < turn / 2
+
+
+class _Residues:
+    """The strategy "residues", one round of primes at a time."""
+
     def __init__(
-        self, graph: Graph, point: Sequence[fmpq], scale: fmpq = _ONE, which: Array | None = None
+        self, graph: Graph, point: Sequence[fmpq], scale: fmpq, which: Array | None
     ) -> None:
-        super().__init__()
         self._graph, self._point, self._scale, self._which = graph, point, scale, which
-        self._numbers: Rationals | None = None
-        code, _, outputs, inversions = schedule(graph)
-        self._lane_seconds = _LANE + _LANE_STEP * len(code) + _LANE_OUTPUT * len(outputs)
-        self._lane_seconds += _LANE_INVERSION * inversions
+        self._lane_work = _PRIME_WORK + _OUTPUT_WORK * len(graph.outputs) + lane_work(graph)
+        self._drawn = 0
+        self.values: list[Any] = []
 
     @property
     def bits(self) -> int:
-        return self.drawn * PRIME_BITS
+        return self._drawn * PRIME_BITS
 
     @property
     def next_count(self) -> int:
         """Whole vectors: two, since the second is nearly free; then about half as many again."""
-        return whole_vectors(self.drawn // 2) + 2 * WIDTH
+        return whole_vectors(self._drawn // 2) + 2 * WIDTH
 
-    def seconds(self, bits: int) -> float:
-        """The cost of an answer this long."""
-        return _ROUND + self._lane_seconds * bits / PRIME_BITS
+    def work_for(self, bits: int) -> Work:
+        """The work of finding an answer this long."""
+        return _ROUND_WORK + self._lane_work * bits / PRIME_BITS
 
-    def advance(self, give_up: bool = True) -> bool:
-        return self.extend(self._scaled_residues, self.next_count, give_up)
+    def advance(self, give_up: bool = True) -> list[fmpq] | None:
+        if not self._drawn:
+            self._numbers = Rationals.of([*self._point, self._scale])
+            self._found = Reconstruction(digest_of(self._graph.digest, *self._numbers, self._which))
+        finished = self._found.extend(self._scaled_residues, self.next_count, give_up)
+        self._drawn, self.values = self._found.drawn, self._found.values
+        return self.values if finished else None
 
     def _scaled_residues(self, primes: Array) -> Array:
-        if self._numbers is None:
-            self._numbers = Rationals.of([*self._point, self._scale])
         values = np.empty((len(self._graph.outputs), len(primes)))
         for chunk in chunks(len(primes), len(self._numbers.ends), len(self._graph)):
-            numbers = self._numbers.residues(primes[chunk])
+            numbers = rational_residues(self._numbers, primes[chunk])
             found, _ = residues(self._graph, primes[chunk], numbers, self._which)
             if self._scale != 1:
                 multiply_lanes(found, numbers[-1].copy(), primes[chunk])
             values[:, chunk] = found
         return values
+
+
+class _Loop:
+    """The strategy "loop": a fold on rationals, which can be paused.
+
+    `longest` is the length of the longest value so far, once that is considerable. The loop
+    `overflows` when a value passes the limit on bits, or is on its way to.
+    """
+
+    def __init__(
+        self, graph: Graph, point: Sequence[fmpq], scale: fmpq, which: Array | None
+    ) -> None:
+        self._graph, self._point, self._scale, self._which = graph, point, scale, which
+        self._steps: Iterator[tuple[int, fmpq, fmpq, fmpq]] | None = None
+        self._done = 0
+        self._alarm = settings().max_bits // _MARGIN
+        self._long_divisors: list[int] = []  # their lengths
+        self.least = self.remaining = _GATE_WORK * len(graph)
+        self.spent: Work = 0
+        self.longest, self.overflows = 0, False
+
+    def advance(self, work: Work) -> list[fmpq] | None:
+        """Do about this much work. Returns the outputs, if that is enough."""
+        graph, point = self._graph, self._point
+        if self._steps is None:
+            inputs = point if self._which is None else [point[i] for i in self._which.tolist()]
+            self._values = leaf_values(graph, inputs, graph.constants)
+            self._steps = gate_steps(graph, self._values)
+        spent, short = 0.0, min(_SHORT_BITS, self._alarm)
+        try:
+            for done, (op, a, b, value) in enumerate(self._steps, 1):
+                spent += _GATE_WORK
+                if (bits := value.height_bits()) > short:
+                    spent += _operation_work(op, a, b, bits)
+                    if bits > min(_LONG_BITS, self._alarm):
+                        self._note_long(bits, b if op == DIV else None, self._done + done)
+                if spent > work or self.overflows:
+                    self._done, self.spent = self._done + done, self.spent + spent
+                    self.remaining = spent / done * (graph.gates - self._done)
+                    return None
+        except ZeroDivisionError:
+            raise Pole from None
+        values = [self._values[node] for node in graph.outputs.tolist()]
+        return values if self._scale == 1 else [value * self._scale for value in values]
+
+    def _note_long(self, bits: int, divisor: fmpq | None, done: int) -> None:
+        self.longest = max(self.longest, bits)
+        if divisor is not None and divisor.height_bits() > _LONG_BITS:
+            self._long_divisors.append(divisor.height_bits())
+        if bits > self._alarm:
+            self.overflows = bits > settings().max_bits or self._explodes(done)
+            self._alarm = min(2 * bits, settings().max_bits)
+
+    def _explodes(self, done: int) -> bool:
+        """Whether the gates still to come go far past the limit, judging by lengths alone.
+
+        Reaching the limit itself would take minutes of greatest common divisors. Quotients may
+        cancel, as in elimination, where lengths grow in step with the number of divisors. So they
+        count only once the lengths are eight times what that growth would give.
+        """
+        lengths = [0 if value is None else value.height_bits() - 1 for value in self._values]
+        far, divisors = settings().max_bits * _MARGIN, self._long_divisors
+        compounding = bool(divisors) and self.longest > 8 * len(divisors) * divisors[0]
+        of_sum = add if compounding else max
+        operations = {ADD: of_sum, SUB: of_sum, MUL: add, DIV: add}
+        for op, _, second, bits in gate_steps(self._graph, lengths, operations, done):
+            if op == DIV and not compounding and second > _LONG_BITS:
+                return False
+            if bits > far:
+                return True
+        return False
+
+
+def _operation_work(op: int, a: fmpq, b: fmpq, bits: int) -> Work:
+    """FLINT's time for a result of `bits` bits: a fit, right to a factor of 3 up to 10^6 bits.
+
+    The products are linear in the longer operand. A gcd is needed where two long parts meet and one
+    of them is a denominator, unless the gate is a square.
+    """
+    words = min(a.height_bits(), b.height_bits()) / 64
+    work = bits * 1e-4 * max(1, words**0.5 / 4)
+    if words > 1 and a is not b:
+        below = a.q.bit_length(), (b.p if op == DIV else b.q).bit_length()
+        words = min(words, (min(below) if is_additive(op) else max(below)) / 64)
+        work += 0.2 * words + 0.04 * words**1.5
+    return work

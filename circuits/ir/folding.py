@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from circuits.ir.analyses import depends_on
 from circuits.ir.graph import Graph
-from circuits.ir.operations import CONST, DIV, MUL, OPERATIONS, is_gate
-from circuits.properties import formal_degrees
+from circuits.ir.operations import CONST, DIV, MUL, OPERATIONS, VAR, is_gate
 
-_SHORT_BITS = 1 << 12
+_SHORT_BITS = 1 << 12  # an operation on longer values takes tens of microseconds
 
 
 def has_constant_gates(graph: Graph) -> bool:
@@ -21,7 +21,7 @@ def fold_short_constants(graph: Graph) -> Graph:
     """Replace each gate on constants by its value. A long value stays a gate: it may cancel."""
     if not has_constant_gates(graph):
         return graph
-    nodes = np.flatnonzero(is_gate(graph.op) & (formal_degrees(graph) == 0))
+    nodes = np.flatnonzero(is_gate(graph.op) & ~depends_on(graph, graph.op == VAR))
     op, left, constants = graph.op.copy(), graph.left.copy(), list(graph.constants)
     for node in nodes.tolist():
         a, b = graph.left.item(node), graph.right.item(node)

@@ -89,6 +89,9 @@ class Graph:
         """The same graph, with every input counted as a variable."""
         return replace(self, variable_count=self.input_count, parameter_count=0)
 
+    def with_every_node_as_output(self) -> "Graph":
+        return replace(self, outputs=np.arange(len(self), dtype=np.int32))
+
     def bound(self, values: Sequence[fmpq]) -> "Graph":
         """The graph of the variables alone, with these constants in place of its parameters."""
         if not self.parameter_count:

@@ -5,7 +5,7 @@ An instruction is a row (op, target, a, b, c):
     ADD_PRODUCT       slot[target] = slot[c] + slot[a] · slot[b]
     SUBTRACT_PRODUCT  slot[target] = slot[c] − slot[a] · slot[b]
     INVERT            slot[target] = 1 / slot[a]
-    LOAD_VARIABLE     slot[target] = variable a
+    LOAD_VARIABLE     slot[target] = input a
     LOAD_CONSTANT     slot[target] = constant a
 
 Every gate takes one of the first two forms, with the help of two slots that hold 0 and 1 from the
@@ -32,6 +32,11 @@ from circuits.support.kernels import Array, inlined, kernel
 
 ADD_PRODUCT, SUBTRACT_PRODUCT, INVERT, LOAD_VARIABLE, LOAD_CONSTANT = range(5)
 ZERO_SLOT, ONE_SLOT = 0, 1
+
+
+@inlined
+def is_load(op: int) -> bool:
+    return (op == LOAD_VARIABLE) | (op == LOAD_CONSTANT)
 
 
 class Schedule(NamedTuple):
@@ -141,7 +146,7 @@ def allocate(code: Array, outputs: Array, values: int) -> int:
     for row in range(len(code) - 1, -1, -1):
         code[row, 1] = free[free_count] = slot[code[row, 1]]
         free_count += 1
-        if code[row, 0] <= INVERT:
+        if not is_load(code[row, 0]):
             for column in range(4, 1, -1):
                 operand = code[row, column]
                 if slot[operand] < 0 and free_count:

@@ -1,12 +1,13 @@
 """What a graph is like: its depth, its degrees, and the kinds of multilinearity that hold."""
 
-from circuits.properties.degrees import degree, formal_degrees
+from circuits.properties.degrees import degree
+from circuits.ir.analyses import depth, formal_degrees, longest_constant
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
     nonaffine_variable,
 )
-from circuits.properties.summary import depth, describe, longest_constant
+from circuits.properties.summary import describe
 
 __all__ = [
     "degree",

@@ -1,4 +1,4 @@
-"""Formal degrees, and the true degree of the output."""
+"""The true degree of a graph's output, in its variables."""
 
 from itertools import accumulate
 
@@ -7,39 +7,14 @@ from flint import nmod_poly
 
 from circuits.domains.residues import multiply, reduce
 from circuits.evaluation.modular import rational_residues, residues
+from circuits.evaluation.interpolation import least_degree
+from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
 from circuits.ir.operations import CONST, DIV, MUL, SUB, VAR, is_leaf, is_multiplicative
 from circuits.properties.trials import Line, lanes_at_once, random_lines
 from circuits.support.kernels import Array, kernel, lean_kernel
 
 _MAX_TERMS_HELD = 1 << 25
-
-
-def formal_degrees(graph: Graph) -> Array:
-    """For each node, a bound on its numerator's degree plus its denominator's. It may be inf."""
-    return _formal_degrees(*graph.arrays, graph.variable_count, graph.divides)
-
-
-@kernel
-def _formal_degrees(op: Array, left: Array, right: Array, variables: int, divides: bool) -> Array:
-    above, below = np.zeros(len(op)), np.zeros(len(op) if divides else 0)
-    for node in range(len(op)):
-        if is_leaf(op[node]):
-            above[node] = op[node] == VAR and left[node] < variables
-            continue
-        a_above, b_above = above[left[node]], above[right[node]]
-        a_below, b_below = (below[left[node]], below[right[node]]) if divides else (0.0, 0.0)
-        if op[node] == DIV:
-            b_above, b_below = b_below, b_above
-        if is_multiplicative(op[node]):
-            above[node] = a_above + b_above
-        else:
-            above[node] = max(a_above + b_below, b_above + a_below)
-        if divides:
-            below[node] = a_below + b_below
-    for node in range(len(below)):
-        above[node] += below[node]
-    return above
 
 
 def degree(graph: Graph, bound: int) -> int | None:
@@ -137,7 +112,7 @@ def _by_interpolation(graph: Graph, line: Line, bound: int) -> int:
             if not defined.all():
                 return 0  # a pole on the line, which therefore shows nothing
             values += outputs[0].astype(np.int64).tolist()
-        found = _last_difference(values, int(line.prime))
+        found = least_degree(values, int(line.prime))
         if found < wanted - 1 or found > bound:
             return found
 
@@ -151,10 +126,3 @@ def _fill_points(points: Array, prime: float, base: Array, direction: Array, sta
             points[variable, lane] = residue + prime * (residue < 0)
 
 
-def _last_difference(values: list[int], prime: int) -> int:
-    """The greatest k with Δ^k f(0) ≠ 0, from Σ Δ^k f(0) z^k / k! = e^(−z) Σ f(i) z^i / i!."""
-    count = len(values)
-    scales = list(accumulate(range(count - 1, 0, -1), lambda a, b: a * b % prime, initial=1))[::-1]
-    series = nmod_poly([value * scale for value, scale in zip(values, scales, strict=True)], prime)
-    exponential = nmod_poly([(-1) ** k * scale for k, scale in enumerate(scales)], prime)
-    return max(0, series.mul_low(exponential, count).degree())

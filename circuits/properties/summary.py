@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from circuits.ir.graph import Graph
-from circuits.ir.operations import is_gate
-from circuits.properties.degrees import degree, formal_degrees
+from circuits.ir.operations import DIV
+from circuits.properties.degrees import degree
+from circuits.ir.analyses import depth, formal_degrees, longest_constant
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
@@ -15,40 +16,18 @@ from circuits.properties.multilinearity import (
 )
 from circuits.support.kernels import Array, kernel
 
-if TYPE_CHECKING:
-    from circuits.model import Model
-
-_GREATEST_DEGREE_SOUGHT = 4096
+_GREATEST_DEGREE_SOUGHT = 4096  # of a graph that is not multilinear; it takes as many evaluations
 
 
-def depth(graph: Graph) -> int:
-    """The most gates on a path to an output."""
-    return int(_depths(*graph.arrays)[graph.outputs].max(initial=0))
-
-
-@kernel
-def _depths(op: Array, left: Array, right: Array) -> Array:
-    depths = np.zeros(len(op), np.int32)
-    for node in range(len(op)):
-        if is_gate(op[node]):
-            depths[node] = 1 + max(depths[left[node]], depths[right[node]])
-    return depths
-
-
-def longest_constant(graph: Graph) -> int:
-    """The most bits in a constant's numerator or denominator."""
-    return max((constant.height_bits() for constant in graph.constants), default=0)
-
-
-def describe(model: "Model") -> dict[str, int | bool | None]:
+def describe(graph: Graph) -> dict[str, int | bool | None]:
     """Sizes, degrees and kinds of multilinearity. A degree that is too high to find is None."""
-    graph = model.graph
     count, formal = graph.variable_count, formal_degrees(graph).max()
     syntactic = is_syntactically_multilinear(graph)
     multilinear = syntactic or nonaffine_variable(graph) is None
     return {
         "variables": count,
         "gates": graph.gates,
+        "divisions": int(np.count_nonzero(graph.op == DIV)),
         "depth": depth(graph),
         "degree": degree(graph, count if multilinear else max(count, _GREATEST_DEGREE_SOUGHT)),
         "formal_degree": int(formal) if isfinite(formal) else None,

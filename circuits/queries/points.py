@@ -1,4 +1,4 @@
-"""VMAR: p at one rational point, or at a table of them side by side in lanes."""
+"""VMAR: p at one rational point, or at a table of them, exactly or as floats."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -6,26 +6,33 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.domains.residues import PRIME_BITS, multiply_lanes
-from circuits.evaluation.euclid import GAP
+from circuits.domains.residues import Rationals, multiply_lanes
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.modular import rational_residues, residues
-from circuits.evaluation.reconstruct import CONFIRMING, Reconstruction
+from circuits.evaluation.reconstruct import Reconstruction, primes_for
 from circuits.ir.graph import Graph
 from circuits.queries.evidence import Weights
 from circuits.queries.literals import Literals
 from circuits.queries.sums import mass
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
-from circuits.support.rationals import product
+from circuits.support.rationals import nearest_float, product, to_rational
+from circuits.support.settings import digest_of
+from circuits.support.errors import InputError
+from numpy.typing import ArrayLike
+from functools import cache
 from circuits.support.vectors import whole_vectors
 
 Point = Sequence[fmpq]
 
-_BATCH_CELLS, _BATCH_WORK = 1 << 22, 1 << 30
+_BATCH_CELLS = 1 << 22  # residues of coordinates that are held at once: 32 MB
+_BATCH_STEPS = 1 << 30  # between reports of progress: a few tenths of a second
+_CELLS_PER_LANE = 64  # what reconstruction takes for each residue, as Python objects
+_WHOLE_FLOATS = 2**53  # every integer up to this is a float64
 
 
 def point_value(graph: Graph, point: Point) -> fmpq:
+    """At a pole of the graph, p is found as a sum of f with the weights (x, 1 − x)."""
     try:
         return exact_values(graph, point)[0]
     except Pole:
@@ -42,11 +49,10 @@ def table_values(graph: Graph, points: Sequence[Point]) -> list[fmpq]:
             done, first = len(values), waiting.popleft()
             values[first] = point_value(graph, points[first])
             cleared = values[first] * _denominators(points[first])
-            count = whole_vectors(
-                (cleared.height_bits() * 9 // 8 + 2 * GAP) // PRIME_BITS + CONFIRMING + 1
-            )
-            room = min(_BATCH_CELLS // (graph.variable_count + 64), _BATCH_WORK // len(graph))
-            size = min(len(waiting), room // count, 8 * done + 16)
+            # An eighth more covers the usual spread of lengths.
+            count = whole_vectors(primes_for(cleared.height_bits() * 9 // 8))
+            room = min(_BATCH_CELLS // (graph.variable_count + _CELLS_PER_LANE), _BATCH_STEPS // len(graph))
+            size = min(len(waiting), room // count, 8 * done + 16)  # a bad guess wastes little
             if batch := [waiting.popleft() for _ in range(size)]:
                 found = _short_values(graph, [points[i] for i in batch], int(cleared.q), count)
                 values |= {i: v for i, v in zip(batch, found, strict=True) if v is not None}
@@ -68,7 +74,7 @@ def _short_values(
     `unit` is a guess at the denominator of the coefficients.
     """
     scales = [unit * _denominators(point) for point in points]
-    columns = [x for column in (*zip(*points, strict=True), scales) for x in column]
+    columns = Rationals.of([x for column in (*zip(*points, strict=True), scales) for x in column])
     poles = np.zeros(len(points), np.bool_)
 
     def evaluate(primes: Array) -> Array:
@@ -79,9 +85,90 @@ def _short_values(
         poles[:] = ~defined.reshape(len(points), count).all(axis=1)
         return np.where(poles[:, None], 0, found.reshape(len(points), count))
 
-    found = Reconstruction()
+    found = Reconstruction(digest_of(graph.digest, *columns))
     found.extend(evaluate, count, give_up=False)
     return [
         point_value(graph, point) if pole else value and value / scale
         for point, pole, value, scale in zip(points, poles, found.values, scales, strict=True)
     ]
+
+
+def float_values(graphs: Sequence[Graph], names: Sequence[str], points: ArrayLike) -> Array:
+    """p at each row of `points`, to a relative 1e-9 wherever float64 can hold it.
+
+    All `graphs` compute p. A coordinate means what it means to `to_rational`. The points that
+    floats cannot settle are evaluated exactly.
+    """
+    from circuits.evaluation.floats import certified
+
+    table = _as_table(points, names)
+    values = np.empty(len(table))
+    for rows, part in _by_kind(table, names):
+        found, unsettled = certified(graphs, part)
+        if len(unsettled):
+            found[unsettled] = [*map(nearest_float, exact_rows(graphs, part[unsettled]))]
+        values[rows] = found
+    return values
+
+
+def exact_rows(graphs: Sequence[Graph], table: Array) -> list[fmpq]:
+    """p at each row of floats or rationals. Equal rows are evaluated once."""
+    rows = [*map(tuple, table.tolist())]
+    distinct, number = list(dict.fromkeys(rows)), cache(to_rational)
+    # Floats fail most often at poles, where a graph that divides is slow.
+    graph = min(graphs, key=lambda graph: (graph.divides, len(graph)))
+    values = table_values(graph, [[*map(number, row)] for row in distinct])
+    return [*map(dict(zip(distinct, values, strict=True)).get, rows)]
+
+
+def _as_table(points: ArrayLike, names: Sequence[str]) -> Array:
+    wanted = f"points must have the shape (m, {len(names)}), with a row for each point"
+    try:
+        table = np.asarray(points)
+    except ValueError:
+        raise InputError(f"{wanted}, but the rows differ in length") from None
+    if table.shape == (0,):
+        table = table.reshape(0, len(names))
+    if table.ndim != 2 or table.shape[1] != len(names):
+        raise InputError(f"{wanted}, not {table.shape}")
+    # NumPy gives a mixed list one type, which rounds long ints and turns floats into text.
+    if isinstance(points, list | tuple) and table.size and not _holds_floats(table, strictly=True):
+        return np.array([[*row] for row in points], object)
+    return table
+
+
+def _holds_floats(table: Array, strictly: bool = False) -> bool:
+    """Whether float64 holds each entry. With `strictly`, long floats may be rounded integers."""
+    if table.dtype.kind not in "biuf" or table.dtype.itemsize > 8:
+        return False
+    if table.dtype.itemsize < 8 or (table.dtype.kind == "f" and not strictly):
+        return True
+    return not (table.min(initial=0) <= -_WHOLE_FLOATS or table.max(initial=0) >= _WHOLE_FLOATS)
+
+
+def _by_kind(table: Array, names: Sequence[str]) -> list[tuple[Array | slice, Array]]:
+    """The rows that float64 holds without a change of meaning; and the others, as rationals."""
+    if _holds_floats(table):
+        floats = np.require(table, np.float64, "CAW")
+        check_finite(floats, names)
+        return [(slice(None), floats)]
+    exact, floats = np.empty(table.shape, object), np.empty(table.shape)
+    is_held = np.ones(len(table), np.bool_)
+    for (row, column), cell in np.ndenumerate(table):
+        try:
+            exact[row, column] = value = to_rational(cell)
+        except InputError as error:
+            raise InputError(f"{_place(row, column, names)}: {error}", limit=error.limit) from None
+        floats[row, column] = near = nearest_float(value)
+        is_held[row] = is_held[row] and np.isfinite(near) and to_rational(near) == value
+    return [(is_held, floats[is_held]), (~is_held, exact[~is_held])]
+
+
+def check_finite(points: Array, names: Sequence[str]) -> None:
+    if not np.isfinite(points).all():
+        row, column = np.argwhere(~np.isfinite(points))[0]
+        raise InputError(f"{_place(row, column, names)}, is {points[row, column]}: it must be finite")
+
+
+def _place(row: int, column: int, names: Sequence[str]) -> str:
+    return f"points[{row}, {column}], the value of {names[column]}"

@@ -53,6 +53,17 @@ def subroutine(function: Function) -> Function:
     return _for_kernels(function, _nrt=False)
 
 
+def specialised(name: str) -> Callable[[Function], Function]:
+    """For a kernel that a function makes in several versions: compiled code is linked by name."""
+
+    def rename(function: Function) -> Function:
+        function.__name__ += f"_{name}"
+        function.__qualname__ += f"_{name}"
+        return function
+
+    return rename
+
+
 def _for_kernels(function: Function, **options: bool) -> Function:
     """The entry from Python, which is slow to compile, is made only if Python calls."""
     dispatcher = cache(lambda: _compiled(function, **options))

@@ -80,48 +80,42 @@ def _integers_like(value: Any) -> Any:
     return ir.VectorType(ir.IntType(64), WIDTH) if value.type == _LLVM_VECTOR else ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    pointer = context.get_value_type(kind).as_pointer()
-    return builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
-
-
-def _loading(array: Any, kind: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, kind), align=8)
-
-    return kind(array, types.int64), generate
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _LLVM_VECTOR.as_pointer())
 
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     """The vector at a flat offset in a C-contiguous float64 array."""
-    return _loading(array, _VECTOR)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return _VECTOR(array, types.int64), generate
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    """Put a vector, or one float, at a flat offset."""
-    kind = _VECTOR if value == _VECTOR else types.float64
+    """Put a vector, or a number in every lane, at a flat offset."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, kind), align=8)
+        vector = _converted(context, builder, arguments[2], value, _VECTOR)
+        builder.store(vector, _address(context, builder, signature, arguments), align=8)
 
-    return types.void(array, types.int64, kind), generate
+    return types.void(array, types.int64, value), generate
 
 
-def number_access(parts: int, lanes: int) -> tuple[Any, Any]:
+def number_access(parts: int) -> tuple[Any, Any]:
     """`get(array, offset, stride)` and `put(array, offset, stride, number)` for kernels.
 
-    A number is a tuple of `parts` floats if `lanes` is 1, and of `parts` vectors if it is WIDTH.
-    Its parts lie `stride` cells apart. `put` also spreads a part that is a float over all lanes.
+    A number is a tuple of `parts` vectors, which lie `stride` cells apart. `put` also takes floats.
     """
-    kind = _VECTOR if lanes == WIDTH else types.float64
 
     def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
         array, offset, stride = arguments[:3]
         cells = [builder.add(offset, builder.mul(stride, stride.type(k))) for k in range(parts)]
-        return [_address(context, builder, signature, (array, cell), kind) for cell in cells]
+        return [_address(context, builder, signature, (array, cell)) for cell in cells]
 
     @intrinsic
     def get(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
@@ -130,14 +124,15 @@ def number_access(parts: int, lanes: int) -> tuple[Any, Any]:
             loaded = [builder.load(address, align=8) for address in found]
             return context.make_tuple(builder, signature.return_type, loaded)
 
-        return types.UniTuple(kind, parts)(array, types.int64, types.int64), generate
+        return types.UniTuple(_VECTOR, parts)(array, types.int64, types.int64), generate
 
     @intrinsic
     def put(typing: Any, array: Any, offset: Any, stride: Any, number: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             for k, address in enumerate(addresses(context, builder, signature, arguments)):
                 part = builder.extract_value(arguments[3], k)
-                builder.store(_converted(context, builder, part, number[k], kind), address, align=8)
+                vector = _converted(context, builder, part, number[k], _VECTOR)
+                builder.store(vector, address, align=8)
 
         return types.void(array, types.int64, types.int64, number), generate
 
@@ -170,6 +165,18 @@ def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
     return _lanewise(emit, a, b, then, otherwise)
+
+
+@intrinsic
+def any_positive(typing: Any, a: Any) -> Any:
+    """Whether some lane of a vector is above zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = builder.fcmp_ordered(">", arguments[0], _LLVM_VECTOR(0.0))
+        mask = builder.bitcast(lanes, ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(_VECTOR), generate
 
 
 @intrinsic

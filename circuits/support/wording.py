@@ -22,9 +22,14 @@ def option(name: str, value: object = None, python: str = "{}") -> str:
     ...     option("domain", "unit")
     '--domain unit'
     """
-    if (speller := _speller.get()) is not None:
-        return speller(name, value)
+    if (spell := speller()) is not None:
+        return spell(name, value)
     return python.format(f"{name}={'...' if value is None else repr(value)}")
+
+
+def speller() -> Speller | None:
+    """The spelling in force, to pass on to another process."""
+    return _speller.get()
 
 
 @contextmanager

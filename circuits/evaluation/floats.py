@@ -1,0 +1,218 @@
+"""Values at many float64 points, each with a proof of its accuracy.
+
+The job "floats" has three strategies: "positive" uses plain floats where nothing cancels, "balls"
+carries a bound on each error, and "double_doubles" does so with twice the digits and any exponent.
+Every strategy on every known graph of the function is an attempt. The cheapest goes first, and each
+later one gets only the points that are still unsettled.
+
+Points are a float64 array with a row for each, in which a float means its shortest decimal; or an
+array of `fmpq`. Values for a graph's parameters are float64, and the same at all points.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from circuits.domains.balls import BALLS, TOLERANCE
+from circuits.domains.domain import NO_MODULI, BallDomain
+from circuits.domains.double_doubles import DOUBLE_DOUBLES
+from circuits.evaluation import positive
+from circuits.evaluation.lanes import aligned, block_width, in_batches, lane_kernel
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.schedule import schedule
+from circuits.support.cost import ranked, selected
+from circuits.support.kernels import Array, lean_kernel, specialised
+from circuits.support.vectors import whole_vectors
+
+DOMAINS = {kind.domain.name: kind for kind in (BALLS, DOUBLE_DOUBLES)}
+NO_PARAMETERS = np.empty(0)
+_BEYOND_FLOATS = 1100  # an exponent past which every float64 has overflowed or underflowed
+
+Collect = Callable[[Array, Array, slice], None]
+
+
+class Enclosures(NamedTuple):
+    """Each value lies in (mantissa ± radius) · 2^exponent. The radius is NaN near a pole."""
+
+    mantissa: Array
+    radius: Array
+    exponent: Array
+
+    def is_accurate(self) -> Array:
+        return self.radius <= TOLERANCE * abs(self.mantissa)
+
+    def floats(self) -> tuple[Array, Array]:
+        """The values, and which of them are right to the tolerance or surely too small to hold."""
+        if not self.exponent.any():
+            return self.mantissa, self.is_accurate()
+        vanishes = (self.radius < 2) & (self.exponent < -_BEYOND_FLOATS)
+        shift = self.exponent.clip(-_BEYOND_FLOATS, _BEYOND_FLOATS).astype(np.int32)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.ldexp(self.mantissa, shift), self.is_accurate() | vanishes
+
+    def logarithms(self) -> tuple[Array, Array]:
+        """The natural logarithms, NaN for a negative value, and which are right to the tolerance.
+
+        A value's relative error is its logarithm's absolute error, so one near 1 needs more digits.
+        """
+        with np.errstate(all="ignore"):
+            # Scaling first, where floats allow it, keeps the two terms from cancelling.
+            near = np.where(abs(self.exponent) < _BEYOND_FLOATS // 2, self.exponent, 0)
+            scaled = np.ldexp(self.mantissa, near.astype(np.int32))
+            values = np.log(scaled) + (self.exponent - near) * log(2)
+            return values, self.radius <= TOLERANCE * abs(self.mantissa) * np.fmin(abs(values), 1)
+
+
+def certified(
+    graphs: Sequence[Graph],
+    points: Array,
+    parameters: Array = NO_PARAMETERS,
+    finish: Callable[[Enclosures], tuple[Array, Array]] = Enclosures.floats,
+) -> tuple[Array, Array]:
+    """The value that all `graphs` compute at each point, and the indices of the unsettled points.
+
+    >>> from circuits.ir.builder import ONE, Builder
+    >>> from circuits.ir.operations import DIV
+    >>> builder = Builder(1)
+    >>> inverse = builder.finish(builder.gate(DIV, ONE, builder.variable(0)))
+    >>> values, unsettled = certified([inverse], np.array([[0.1], [0.0]]))
+    >>> float(values[0]), unsettled
+    (10.0, array([1]))
+    """
+    values, unsettled = np.empty(len(points)), np.arange(len(points))
+    for strategy, graph in attempts(graphs):
+        if len(unsettled) == 0:
+            break
+        rest = points if len(unsettled) == len(points) else points[unsettled]
+        if strategy != "positive":
+            found = _enclosures(DOMAINS[strategy], graph, rest, parameters)
+        elif points.dtype != object and not graph.parameter_count:
+            plain = positive.positive_values(graph, rest)[None]
+            found = Enclosures(plain, TOLERANCE * plain, np.zeros(plain.shape, np.int64))
+        else:
+            continue
+        values[unsettled], settled = finish(Enclosures(*(part[0] for part in found)))
+        unsettled = unsettled[~settled]
+    return values, unsettled
+
+
+def attempts(graphs: Sequence[Graph]) -> Iterator[tuple[str, Graph]]:
+    """Each strategy with each graph: a selected strategy first, and otherwise the cheapest."""
+    work = {"positive": positive.WORK} | {name: kind.work for name, kind in DOMAINS.items()}
+    pairs = [(name, graph) for name in ranked("floats", work) for graph in graphs]
+    first = selected("floats")
+    return iter(sorted(pairs, key=lambda pair: (pair[0] != first, work[pair[0]] * len(pair[1]))))
+
+
+def enclosures(graph: Graph, points: Array, precise: bool = False) -> Enclosures:
+    """Every output at every point, as arrays (outputs, points), with no overflow or underflow.
+
+    A point has a value for each input. Unless `precise`, double-doubles are used only at the points
+    where plain balls are not accurate.
+    """
+    graph = _without_parameters(graph) if graph.parameter_count else graph
+    points = points if points.dtype == object else np.require(points, np.float64, "CAW")
+    if precise or selected("floats") == DOUBLE_DOUBLES.domain.name:
+        return _enclosures(DOUBLE_DOUBLES, graph, points, NO_PARAMETERS)
+    found = _enclosures(BALLS, graph, points, NO_PARAMETERS)
+    if len(rough := np.flatnonzero(~found.is_accurate().all(axis=0))):
+        better = _enclosures(DOUBLE_DOUBLES, graph, points[rough], NO_PARAMETERS)
+        for part, better_part in zip(found, better, strict=True):
+            part[:, rough] = better_part
+    return found
+
+
+def _enclosures(kind: BallDomain, graph: Graph, points: Array, parameters: Array) -> Enclosures:
+    numbers = np.empty((kind.domain.parts, len(graph.outputs), len(points)))
+
+    def collect(slots: Array, outputs: Array, block: slice) -> None:
+        numbers[:, :, block] = slots[outputs, :, : block.stop - block.start].swapaxes(0, 1)
+
+    evaluate_blocks(kind, graph, points, parameters, lambda batch: collect)
+    return Enclosures(*kind.enclosure(numbers))
+
+
+def evaluate_blocks(
+    kind: BallDomain,
+    graph: Graph,
+    points: Array,
+    parameters: Array,
+    collector: Callable[[slice], Collect],
+) -> None:
+    """Evaluate block after block of points, and call `collect(slots, outputs, block)` on each.
+
+    `collector(batch)` gives that function for a batch of blocks, which one thread goes through.
+    Output k at the block's points is `slots[outputs[k]]`, a row that may have spare lanes.
+    """
+    domain, n = kind.domain, graph.variable_count
+    graph = _with_parameters_as_constants(graph) if graph.parameter_count else graph
+    constants = _constants(kind, graph, parameters)
+    code, slot_count, outputs, _ = schedule(graph)
+    run, load_points, sources = lane_kernel(domain), _loader(kind), np.arange(n)
+    width = block_width((slot_count + n) * domain.parts, len(points))
+
+    def run_batch(batch: slice) -> None:
+        slots, inputs = aligned(slot_count, domain.parts, width), aligned(n, domain.parts, width)
+        collect = collector(batch)
+        for start in range(batch.start, batch.stop, width):
+            block = slice(start, min(start + width, batch.stop))
+            if points.dtype == object:
+                loaded = domain.load(points[block].ravel())(NO_MODULI)
+                inputs[:] = 0
+                count = block.stop - start
+                inputs[:, :, :count] = loaded.reshape(count, n, domain.parts).transpose(1, 2, 0)
+            else:
+                load_points(points[block], inputs)
+            run(code, slots, inputs, sources, constants, NO_MODULI)
+            collect(slots, outputs, block)
+
+    in_batches(run_batch, len(points), width, int(len(code) * kind.work / BALLS.work))
+
+
+@cache
+def _loader(kind: BallDomain) -> Callable[[Array, Array], None]:
+    from_floats = kind.from_floats
+
+    @lean_kernel
+    @specialised(kind.domain.name)
+    def load_points(points: Array, inputs: Array) -> None:
+        """Turn each column of `points` into a row of numbers. Spare lanes repeat the last point."""
+        for index in range(len(inputs)):
+            row = inputs[index]
+            for lane in range(row.shape[1]):
+                row[0, lane] = points[min(lane, len(points) - 1), index]
+            from_floats(row)
+
+    return load_points
+
+
+@cached_per_graph
+def _without_parameters(graph: Graph) -> Graph:
+    return graph.with_parameters_as_variables()
+
+
+@cached_per_graph
+def _with_parameters_as_constants(graph: Graph) -> Graph:
+    """The last constants hold the parameters' places, so that all lanes share one copy of each."""
+    return graph.bound([fmpq(0)] * graph.parameter_count)
+
+
+@cached_per_graph
+def _constant_tables(graph: Graph) -> dict[BallDomain, Array]:
+    return {}
+
+
+def _constants(kind: BallDomain, graph: Graph, parameters: Array) -> Array:
+    tables = _constant_tables(graph)
+    if kind not in tables:
+        tables[kind] = kind.domain.load(graph.constants)(NO_MODULI)
+    if len(parameters) == 0:
+        return tables[kind]
+    table, row = tables[kind].copy(), np.empty((1, kind.domain.parts, whole_vectors(len(parameters))))
+    _loader(kind)(parameters.reshape(-1, 1), row)
+    table[-len(parameters) :, :, 0] = row[0, :, : len(parameters)].T
+    return table

@@ -1,0 +1,205 @@
+"""Plain floats, for circuits of sums and products over x, 1 − x and positive constants.
+
+Nothing cancels in them but 1 − x. So the relative error is at most one rounding for each operation
+in the longest term, which is known beforehand (Higham, "Accuracy and Stability of Numerical
+Algorithms", Section 3.1). That holds at a point if each value is zero or clear of underflow, and
+each 1 − x is zero or not small.
+
+The code differs from the general schedule in that each sum is one run of rows, and so stays in the
+processor's registers. A row is (op, target, a, b, c), where c only links the rows of a sum:
+
+    TERM           add slot[a] · slot[b] to the running sum
+    LAST_TERM      the same, then move the sum to slot[target]
+    LOAD_VARIABLE  slot[target] = variable a, or 1 minus it if b is 1
+    LOAD_CONSTANT  slot[target] = constant a
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import carray, int64, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from circuits.domains.balls import BALLS, ROUNDING, TOLERANCE
+from circuits.domains.domain import NO_MODULI
+from circuits.evaluation.lanes import aligned, in_batches
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
+from circuits.ir.schedule import (
+    LOAD_CONSTANT,
+    LOAD_VARIABLE,
+    ONE_SLOT,
+    ZERO_SLOT,
+    allocate,
+    emit,
+    is_load,
+)
+from circuits.support.cost import Work
+from circuits.support.kernels import Array, inlined, kernel
+from circuits.support.vectors import WIDTH, fma, if_less, load, store
+
+WORK: Work = 5e-5  # for one gate at one point, measured
+TERM, LAST_TERM = -1, -2  # unlike every code of the general schedule
+
+_SMALL = 2.0**-510  # a product of larger values cannot underflow
+_LANES = 8 * WIDTH  # eight running sums hide the latency of a multiply-add
+_MAX_SLOTS = 1 << 19  # 256 MB; the other strategies can use narrower blocks
+
+
+class _Sums(NamedTuple):
+    code: Array  # the last row computes the output
+    slots: int
+    roundings: float  # the most in one term of the expanded output, leaves included
+    complements: float  # the most factors 1 − x in such a term
+
+
+def positive_values(graph: Graph, points: Array) -> Array:
+    """The values, with NaN where the bound does not hold."""
+    values, plan = np.full(len(points), np.nan), _plan(graph)
+    if plan is None:
+        return values
+    sums, constants, least = plan
+
+    def run(batch: slice) -> None:
+        registers = aligned(sums.slots, _LANES)
+        registers[ONE_SLOT] = 1
+        _run(sums.code, registers, constants, least, points[batch], values[batch])
+
+    in_batches(run, len(points), _LANES, int(len(sums.code) * WORK / BALLS.work))
+    return values
+
+
+@cached_per_graph
+def _plan(graph: Graph) -> tuple[_Sums, Array, float] | None:
+    """The code, the constants, and the least 1 − x that keeps the error within the tolerance."""
+    values, radii = BALLS.domain.load(graph.constants)(NO_MODULI)[:, :, 0].T
+    sums = _as_sums(graph) if np.all((values >= _SMALL) | (radii + abs(values) == 0)) else None
+    if sums is None or sums.slots > _MAX_SLOTS or sums.roundings * ROUNDING >= TOLERANCE:
+        return None
+    spare = TOLERANCE - sums.roundings * ROUNDING
+    return sums, values.copy(), sums.complements * ROUNDING / spare
+
+
+def _as_sums(graph: Graph) -> _Sums | None:
+    """None if the graph divides, or subtracts other than in 1 − x."""
+    subtracts = graph.op == SUB
+    minuends = np.unique(graph.left[subtracts]).tolist()
+    if (
+        graph.divides
+        or np.any(graph.op[graph.right[subtracts]] != VAR)
+        or any(graph.op[v] != CONST or graph.constants[graph.left[v]] != 1 for v in minuends)
+    ):
+        return None
+    code = _sum_rows(*graph.arrays, graph.used_by(graph.output), graph.output)
+    counts = _error_counts(code)
+    values = len(code) + 2
+    return _Sums(code, allocate(code, np.array([values - 1], np.int32), values), *counts)
+
+
+@kernel
+def _sum_rows(op: Array, left: Array, right: Array, used: Array, output: int) -> Array:
+    """A product that only sums use is a term of each; a sum that one sum uses is part of it."""
+    stored, added = np.zeros(len(op), np.bool_), np.zeros(len(op), np.bool_)
+    stored[output] = True
+    for node in range(len(op)):
+        if used[node] and op[node] in (ADD, MUL):
+            for side in (left[node], right[node]):
+                if op[side] in (ADD, MUL):
+                    stored[side] |= op[node] == MUL or (op[side] == ADD and added[side])
+                    added[side] = True
+
+    code = np.empty((2 * len(op), 5), np.int32)
+    value, pending = np.zeros(len(op), np.int32), np.empty(len(op), np.int32)
+    count = zero = int64(ZERO_SLOT)
+    for node in range(len(op)):
+        pending[0], waiting, partial = node, int64(stored[node]), zero
+        while waiting:
+            waiting -= 1
+            term = pending[waiting]
+            if op[term] == ADD and not value[term]:
+                pending[waiting], pending[waiting + 1] = right[term], left[term]
+                waiting += 2
+                continue
+            multiplies = op[term] == MUL and not value[term]
+            a, b = (left[term], right[term]) if multiplies else (term, term)
+            for leaf in (a, b):
+                if not value[leaf]:
+                    load = LOAD_CONSTANT if op[leaf] == CONST else LOAD_VARIABLE
+                    flipped = int64(op[leaf] == SUB)
+                    index = int64(left[right[leaf] if flipped else leaf])
+                    count = emit(code, count, load, index, flipped, zero)
+                    value[leaf] = count + 1
+            form, factor = TERM if waiting else LAST_TERM, value[b] if multiplies else ONE_SLOT
+            count = emit(code, count, form, int64(value[a]), factor, partial)
+            partial = count + 1
+        value[node] = partial
+    return code[:count]
+
+
+@kernel
+def _error_counts(code: Array) -> tuple[float, float]:
+    roundings, complements = np.zeros(len(code) + 2), np.zeros(len(code) + 2)
+    for row in range(len(code)):
+        op, value, a, b, c = code[row, 0], code[row, 1], code[row, 2], code[row, 3], code[row, 4]
+        if not is_load(op):
+            roundings[value] = 1 + max(roundings[a] + roundings[b], roundings[c])
+            complements[value] = max(complements[a] + complements[b], complements[c])
+        else:
+            roundings[value], complements[value] = 1 + b, b
+    return roundings[-1], complements[-1]
+
+
+@intrinsic
+def _local_lanes(typing: Any) -> Any:
+    """Cells on the stack, which the compiler keeps in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(types.float64), _LANES)
+
+    return types.CPointer(types.float64)(), generate
+
+
+@inlined
+def _checked(value: float, size: float, least: float) -> float:
+    """`value`, or NaN if it is below `least` and its `size` is not zero."""
+    if_small = if_less(0.0, size, np.nan, value)
+    return if_less(value, least, if_small, value)
+
+
+@kernel
+def _run(
+    code: Array, registers: Array, constants: Array, least: float, points: Array, values: Array
+) -> None:
+    running = carray(_local_lanes(), _LANES)
+    for lane in range(0, _LANES, WIDTH):
+        store(running, lane, 0.0)
+    for first in range(0, len(points), _LANES):
+        for row in range(len(code)):
+            op, target, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
+            if is_load(op):
+                if op == LOAD_CONSTANT:
+                    registers[target] = constants[a]
+                else:
+                    _load_literal(registers[target], points[first:], a, b, least)
+                continue
+            for lane in range(0, _LANES, WIDTH):
+                x, y = load(registers, a * _LANES + lane), load(registers, b * _LANES + lane)
+                store(running, lane, fma(x, y, load(running, lane)))
+            if op == LAST_TERM:
+                for lane in range(0, _LANES, WIDTH):
+                    total = load(running, lane)
+                    store(registers, target * _LANES + lane, _checked(total, total, _SMALL))
+                    store(running, lane, 0.0)
+        for lane in range(min(_LANES, len(points) - first)):
+            value = registers[code[-1, 1], lane]
+            values[first + lane] = value if value < np.inf else np.nan
+
+
+@inlined
+def _load_literal(cells: Array, points: Array, variable: int, flipped: int, least: float) -> None:
+    for lane in range(_LANES):
+        cells[lane] = points[min(lane, len(points) - 1), variable]
+    for lane in range(0, _LANES, WIDTH):
+        value = 1.0 - load(cells, lane) if flipped else load(cells, lane)
+        store(cells, lane, _checked(value, abs(value), least if flipped else _SMALL))
