@@ -26,7 +26,7 @@ from circuits.queries.evidence import (
 from circuits.queries.literals import Literals
 from circuits.queries.marginals import Marginals, restrictions
 from circuits.queries.parameters import parameter_values, with_values
-from circuits.queries.points import point_value, table_values
+from circuits.queries.points import float_values, point_value, table_values
 from circuits.queries.sampling import sample
 from circuits.queries.semantics import multilinear_graph
 from circuits.queries.sums import coefficient, mass, masses, nonzero, weight_polynomial
@@ -195,15 +195,14 @@ class Model:
 
     def evaluate(self, points: ArrayLike) -> Array:
         """p at each row of a float64 array, to a relative 1e-9."""
-        from circuits.evaluation.floats import evaluate
-
-        return evaluate(self, points)
+        others = (multilinear_graph(other, self.table) for other in self.alternatives)
+        return float_values([self.graph, *others], self.variables, points)
 
     def info(self) -> dict[str, Any]:
         """Size, depth, degrees, longest constant, and the kinds of multilinearity that hold."""
         from circuits.properties import describe
 
-        return describe(self)
+        return describe(self.stored)
 
     def require_multilinear(self) -> None:
         """Raise unless p is multilinear, as every sum needs."""

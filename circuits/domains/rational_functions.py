@@ -45,7 +45,10 @@ class RationalFunctions:
     def add(self, a: RationalFunction, b: RationalFunction) -> RationalFunction:
         if a.denominator == b.denominator:
             return self._reduced(self._sum(a.numerator, b.numerator), a.denominator)
-        crossed = self._product(a.numerator, b.denominator), self._product(b.numerator, a.denominator)
+        crossed = (
+            self._product(a.numerator, b.denominator),
+            self._product(b.numerator, a.denominator),
+        )
         return self._reduced(self._sum(*crossed), self._product(a.denominator, b.denominator))
 
     def subtract(self, a: RationalFunction, b: RationalFunction) -> RationalFunction:

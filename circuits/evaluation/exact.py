@@ -85,7 +85,7 @@ def _is_due(loop: "_Loop", lanes: "_Residues", turn: Work) -> bool:
     """Whether the loop goes next, if the next round of residues brings their work to `turn`."""
     if loop.remaining < turn:
         return True
-    # The answer's two parts may each be as long as the longest value so far, and grow as much again.
+    # The answer's two parts may each be as long as the longest value so far, and then double.
     if loop.remaining < lanes.work_for(4 * loop.longest):
         return loop.spent < _FAVOUR * turn
     # A loop that could still win gets a minor share, in which it learns how long the values are.

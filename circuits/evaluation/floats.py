@@ -212,7 +212,10 @@ def _constants(kind: BallDomain, graph: Graph, parameters: Array) -> Array:
         tables[kind] = kind.domain.load(graph.constants)(NO_MODULI)
     if len(parameters) == 0:
         return tables[kind]
-    table, row = tables[kind].copy(), np.empty((1, kind.domain.parts, whole_vectors(len(parameters))))
+    table, row = (
+        tables[kind].copy(),
+        np.empty((1, kind.domain.parts, whole_vectors(len(parameters)))),
+    )
     _loader(kind)(parameters.reshape(-1, 1), row)
     table[-len(parameters) :, :, 0] = row[0, :, : len(parameters)].T
     return table

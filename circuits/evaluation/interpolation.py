@@ -5,7 +5,15 @@ from itertools import accumulate
 import numpy as np
 from flint import nmod_poly
 
-from circuits.domains.residues import MODULI_ROWS, canonical, invert_lanes, modulus_at, multiply, multiply_add, set_moduli
+from circuits.domains.residues import (
+    MODULI_ROWS,
+    canonical,
+    invert_lanes,
+    modulus_at,
+    multiply,
+    multiply_add,
+    set_moduli,
+)
 from circuits.evaluation.lanes import in_blocks, padded
 from circuits.support.kernels import Array, lean_kernel
 from circuits.support.vectors import WIDTH, broadcast, load, store

@@ -141,7 +141,14 @@ def node_residues(graph: Graph, prime: float, point: Array) -> Array:
 
 @lean_kernel
 def _nodes(
-    op: Array, left: Array, right: Array, point: Array, constants: Array, prime: float, values: Array, inverses: Array
+    op: Array,
+    left: Array,
+    right: Array,
+    point: Array,
+    constants: Array,
+    prime: float,
+    values: Array,
+    inverses: Array,
 ) -> None:
     """In lanes, keeping every node would take eight times the memory."""
     reciprocal = 1 / prime

@@ -107,7 +107,9 @@ class Reconstruction:
             raise too_many_bits()
         guessing, confirming = self._guessing, self._confirming
         fresh = CONFIRMING - len(confirming.primes)
-        primes = np.concatenate((confirming.next_primes(fresh), guessing.next_primes(count - fresh)))
+        primes = np.concatenate(
+            (confirming.next_primes(fresh), guessing.next_primes(count - fresh))
+        )
         table = evaluate(primes)
         defined = ~np.isnan(table.sum(axis=0))
         confirming.add(primes[:fresh], table[:, :fresh], defined[:fresh])

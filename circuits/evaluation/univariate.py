@@ -10,8 +10,8 @@ import numpy as np
 from flint import fmpq, fmpq_poly
 
 from circuits.domains.residues import PRIME_BITS, multiply_lanes
-from circuits.evaluation.blocks import chunks
 from circuits.evaluation.interpolation import low_coefficients
+from circuits.evaluation.lanes import chunks
 from circuits.evaluation.modular import rational_residues, residues
 from circuits.evaluation.reconstruct import reconstructed
 from circuits.ir.graph import Graph

@@ -1,7 +1,7 @@
 """What a graph is like: its depth, its degrees, and the kinds of multilinearity that hold."""
 
-from circuits.properties.degrees import degree
 from circuits.ir.analyses import depth, formal_degrees, longest_constant
+from circuits.properties.degrees import degree
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,

@@ -1,16 +1,13 @@
 """The true degree of a graph's output, in its variables."""
 
-from itertools import accumulate
-
 import numpy as np
-from flint import nmod_poly
 
 from circuits.domains.residues import multiply, reduce
-from circuits.evaluation.modular import rational_residues, residues
 from circuits.evaluation.interpolation import least_degree
+from circuits.evaluation.modular import rational_residues, residues
 from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
-from circuits.ir.operations import CONST, DIV, MUL, SUB, VAR, is_leaf, is_multiplicative
+from circuits.ir.operations import CONST, MUL, SUB, VAR
 from circuits.properties.trials import Line, lanes_at_once, random_lines
 from circuits.support.kernels import Array, kernel, lean_kernel
 
@@ -124,5 +121,3 @@ def _fill_points(points: Array, prime: float, base: Array, direction: Array, sta
             offset = multiply(float(start + lane), direction[variable], prime, 1 / prime)
             residue = reduce(base[variable] + offset, prime, 1 / prime)
             points[variable, lane] = residue + prime * (residue < 0)
-
-

@@ -12,9 +12,10 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import Pole, exact_values
-from circuits.evaluation.floats.wide import wide_values
+from circuits.evaluation.floats import enclosures
 from circuits.ir.graph import Graph
 from circuits.ir.schedule import (
+    ADD_PRODUCT,
     INVERT,
     LOAD_VARIABLE,
     ONE_SLOT,
@@ -112,7 +113,8 @@ def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
     if ranked("true_values", costs)[0] == "balls":
         for graph in graphs:
             if len(missed := np.flatnonzero(np.isnan(values))):
-                values[missed] = wide_values(graph, sample[missed] / _GRID)
+                found, settled = enclosures(graph, sample[missed] / _GRID, precise=True).floats()
+                values[missed] = np.where(settled, found, nan)[0]
         if not values.any():  # p is 0, or too small for floats: one exact value tells which
             values[-1] = nan
     spare = max(1, int(costs["balls"] // max(exact_work, 1)))
@@ -159,7 +161,7 @@ def _run(code: Array, registers: Array, divides: Array, variables: Array, consta
         op, target, a, b, c = code[row, 0], code[row, 1], code[row, 2], code[row, 3], code[row, 4]
         sign = -1.0 if op == SUBTRACT_PRODUCT else 1.0
         for lane in range(registers.shape[1]):
-            if op < INVERT:
+            if op in (ADD_PRODUCT, SUBTRACT_PRODUCT):
                 x, y = registers[a, lane], registers[b, lane]
                 value = registers[c, lane] + sign * (x / y if divides[b] else x * y)
             elif op == INVERT:

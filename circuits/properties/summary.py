@@ -1,20 +1,18 @@
 """The figures that `info` shows."""
 
 from math import isfinite
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from circuits.ir.analyses import depth, formal_degrees, longest_constant
 from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV
 from circuits.properties.degrees import degree
-from circuits.ir.analyses import depth, formal_degrees, longest_constant
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
     nonaffine_variable,
 )
-from circuits.support.kernels import Array, kernel
 
 _GREATEST_DEGREE_SOUGHT = 4096  # of a graph that is not multilinear; it takes as many evaluations
 

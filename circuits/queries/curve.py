@@ -14,8 +14,8 @@ from flint import fmpq
 
 from circuits.domains.residues import multiply_lanes
 from circuits.evaluation import modular
-from circuits.evaluation.blocks import chunks
 from circuits.evaluation.interpolation import low_coefficients
+from circuits.evaluation.lanes import chunks
 from circuits.evaluation.reconstruct import reconstructed
 from circuits.ir.builder import Builder
 from circuits.ir.graph import Graph

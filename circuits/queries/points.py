@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from flint import fmpq
+from numpy.typing import ArrayLike
 
 from circuits.domains.residues import Rationals, multiply_lanes
 from circuits.evaluation.exact import Pole, exact_values
@@ -14,13 +16,11 @@ from circuits.ir.graph import Graph
 from circuits.queries.evidence import Weights
 from circuits.queries.literals import Literals
 from circuits.queries.sums import mass
+from circuits.support.errors import InputError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.rationals import nearest_float, product, to_rational
 from circuits.support.settings import digest_of
-from circuits.support.errors import InputError
-from numpy.typing import ArrayLike
-from functools import cache
 from circuits.support.vectors import whole_vectors
 
 Point = Sequence[fmpq]
@@ -51,7 +51,9 @@ def table_values(graph: Graph, points: Sequence[Point]) -> list[fmpq]:
             cleared = values[first] * _denominators(points[first])
             # An eighth more covers the usual spread of lengths.
             count = whole_vectors(primes_for(cleared.height_bits() * 9 // 8))
-            room = min(_BATCH_CELLS // (graph.variable_count + _CELLS_PER_LANE), _BATCH_STEPS // len(graph))
+            room = min(
+                _BATCH_CELLS // (graph.variable_count + _CELLS_PER_LANE), _BATCH_STEPS // len(graph)
+            )
             size = min(len(waiting), room // count, 8 * done + 16)  # a bad guess wastes little
             if batch := [waiting.popleft() for _ in range(size)]:
                 found = _short_values(graph, [points[i] for i in batch], int(cleared.q), count)
@@ -167,7 +169,9 @@ def _by_kind(table: Array, names: Sequence[str]) -> list[tuple[Array | slice, Ar
 def check_finite(points: Array, names: Sequence[str]) -> None:
     if not np.isfinite(points).all():
         row, column = np.argwhere(~np.isfinite(points))[0]
-        raise InputError(f"{_place(row, column, names)}, is {points[row, column]}: it must be finite")
+        raise InputError(
+            f"{_place(row, column, names)}, is {points[row, column]}: it must be finite"
+        )
 
 
 def _place(row: int, column: int, names: Sequence[str]) -> str:

@@ -1,3 +1,4 @@
+import math
 import random
 from fractions import Fraction
 
@@ -9,14 +10,14 @@ from hypothesis import strategies as st
 
 from circuits.evaluation import modular
 from circuits.evaluation.exact import Pole, exact_values, short_values
-from circuits.evaluation.loop import Loop
-from circuits.evaluation.reconstruct import rational
+from circuits.evaluation.reconstruct import rational_reconstruction
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.ir.schedule import schedule
+from circuits.support.cost import using
 from circuits.support.errors import LimitError
 from circuits.support.rationals import to_fraction, to_rational
-from circuits.support.settings import configured, settings
+from circuits.support.settings import configured
 from tests.circuits.graphs import plain_nodes, random_graph, random_rational
 
 
@@ -25,7 +26,8 @@ def by_residues(graph, point):
 
 
 def by_loop(graph, point):
-    return Loop(graph, point).advance(float("inf"))
+    with using(exact="loop"):
+        return exact_values(graph, point)
 
 
 def residue(value, prime):
@@ -72,12 +74,12 @@ def test_each_lane_has_its_own_prime_and_point(seed, lanes):
 
 
 def test_primes_are_distinct_and_follow_the_seed():
-    primes = modular.primes(500)
+    primes = modular.primes(500, 0)
     assert len(set(primes)) == 500
     assert all(fmpz(int(p)).is_prime() and int(p).bit_length() == 50 for p in primes)
-    assert modular.primes(7).tolist() == primes[:7].tolist()
+    assert modular.primes(7, 0).tolist() == primes[:7].tolist()
     with configured(seed=1):
-        assert not set(modular.primes(500)) & set(primes)
+        assert not set(modular.primes(500, 0)) & set(primes)
 
 
 @pytest.mark.parametrize("sizes", [(0, 1), (9, 9), (900, 1), (1, 900), (700, 800), (30000, 20000)])
@@ -86,12 +88,12 @@ def test_a_fraction_is_found_just_when_the_modulus_is_long_enough(sizes):
     for sign in (1, -1) * 5:
         value = Fraction(sign * source.getrandbits(sizes[0]), source.getrandbits(sizes[1]) + 1)
         modulus = 1000003 ** ((sum(sizes) + 60) // 19)
-        assert to_fraction(rational(residue(value, modulus), modulus)) == value
-    assert rational(source.randrange(modulus), modulus) is None
+        assert to_fraction(rational_reconstruction(residue(value, modulus), modulus)) == value
+    assert rational_reconstruction(source.randrange(modulus), modulus) is None
 
 
 def test_primes_that_divide_a_divisor_or_a_denominator_are_dropped():
-    primes = [int(p) for p in modular.primes(3)]
+    primes = [int(p) for p in modular.primes(3, 0)]
     builder = Builder(1)
     quotient = builder.gate(DIV, builder.constant(fmpq(5, primes[0])), builder.variable(0))
     point = [fmpq(primes[1], primes[2])]
@@ -131,7 +133,7 @@ def test_a_chain_reuses_its_slots_and_threads_agree():
         node = builder.gate(ADD, builder.gate(MUL, node, 2), builder.constant(k + 2))
     graph = builder.finish(node)
     assert schedule(graph).slots <= 5 and len(schedule(graph).code) <= 6002
-    primes = np.resize(modular.primes(9), 3001)
+    primes = np.resize(modular.primes(9, 0), 3001)
     with configured(threads=3):
         values, _ = modular.residues(graph, primes, np.ones((1, 3001)))
     assert (values == 1 + sum(range(2, 3002))).all()
@@ -142,6 +144,16 @@ def test_values_that_double_at_each_step_are_refused_before_the_limit():
     root, two = ONE, builder.constant(2)
     for _ in range(100):  # Newton's method for the square root of 2
         root = builder.gate(DIV, builder.gate(ADD, root, builder.gate(DIV, two, root)), two)
-    loop = Loop(builder.finish(root), [])
-    assert loop.advance(float("inf")) is None
-    assert loop.overflows and loop.longest < settings().max_bits // 8
+    with pytest.raises(LimitError, match="max_bits") as caught:
+        exact_values(builder.finish(root), [])
+    assert caught.value.limit == "max_bits"
+
+
+def test_an_input_made_of_the_shared_primes_fools_nothing():
+    multiple = fmpq(math.prod(map(int, modular.primes(200, 0))))
+    builder = Builder(1)
+    x = builder.variable(0)
+    graph = builder.finish([builder.gate(ADD, x, ONE), builder.gate(DIV, ONE, x)])
+    with using(exact="residues"):
+        assert exact_values(graph, [multiple]) == [multiple + 1, 1 / multiple]
+        assert exact_values(graph.select(graph.output), [multiple]) == [multiple + 1]

@@ -7,15 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from circuits import Circuit, Model, configured
-from circuits.evaluation.floats.balls import ball_values
-from circuits.evaluation.floats.positive import positive_values
-from circuits.evaluation.floats.wide import decimal_excess, wide_values
+from circuits.domains.double_doubles import decimal_excess
+from circuits.evaluation.floats import certified, enclosures
+from circuits.evaluation.positive import positive_values
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.support.cost import using
 from circuits.support.errors import InputError
 from tests.circuits.graphs import plain_nodes, random_graph
 
-PASSES = [positive_values, ball_values, wide_values]
+STRATEGIES = ["positive", "balls", "double_doubles"]
 AWKWARD = [0, 1, -1, 0.5, 0.1, 0.3, 3, 1 - 1e-9, 1 - 1e-16, 1e-160, 1e-200, 5e-324, 1e200, 1.7e308]
 
 
@@ -52,22 +53,29 @@ def positive_graph(seed, variables=3):
     return builder.finish(len(builder) - 1)
 
 
+def values_by(strategy, graph, points):
+    with using(floats=strategy):
+        values, unsettled = certified([graph], points)
+    values[unsettled] = np.nan
+    return values
+
+
 def circuit_of(builder, output, kind=Circuit):
     return kind(builder.finish(output), tuple(f"x{i}" for i in range(builder.variable_count)))
 
 
-@pytest.mark.parametrize("values_of", PASSES)
+@pytest.mark.parametrize("strategy", STRATEGIES)
 @settings(max_examples=100)
 @given(st.integers(0, 10**6), st.booleans())
-def test_a_pass_is_right_wherever_it_answers(values_of, seed, positive):
+def test_a_strategy_is_right_wherever_it_answers(strategy, seed, positive):
     graph = positive_graph(seed) if positive else random_graph(seed, gates=20, outputs=1)
     points = awkward_points(seed, 20, 3)
-    for point, value in zip(points, values_of(graph, points), strict=True):
+    for point, value in zip(points, values_by(strategy, graph, points), strict=True):
         assert math.isnan(value) or is_right(value, exact_value(graph, point))
 
 
-@pytest.mark.parametrize("values_of", PASSES)
-def test_each_pass_answers_at_ordinary_and_boolean_points(values_of):
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_each_strategy_answers_at_ordinary_and_boolean_points(strategy):
     builder = Builder(3)
     x, y, z = builder.variables
     graph = builder.finish(
@@ -78,7 +86,9 @@ def test_each_pass_answers_at_ordinary_and_boolean_points(values_of):
     points[1001:, 1] += points[1001:, 0]  # a zero by cancellation is for a later pass
     x, y, z = points.T
     with configured(threads=2):
-        np.testing.assert_allclose(values_of(graph, points), x * y + (1 - x) * z, rtol=1e-12)
+        np.testing.assert_allclose(
+            values_by(strategy, graph, points), x * y + (1 - x) * z, rtol=1e-12
+        )
 
 
 @settings(max_examples=500)
@@ -144,8 +154,7 @@ def test_leaves_and_empty_batches():
         ([[1, 2, 3]], r"not \(1, 3\)"),
         ([[1, 2], [3]], "differ in length"),
         ([[1, 2], [3, math.nan]], r"points\[1, 1\], the value of x1, is nan"),
-        ([[-math.inf, 2]], "is -inf"),
-        ([[10**400, 2]], "is inf"),
+        ([[-math.inf, 2]], "-inf"),
         ([[1j, 2]], "not a rational number"),
         ([[None, 2]], "not a rational number"),
     ],
@@ -153,3 +162,47 @@ def test_leaves_and_empty_batches():
 def test_bad_points(points, says):
     with pytest.raises(InputError, match=says):
         circuit_of(Builder(2), ONE).evaluate(points)
+
+
+def test_plain_floats_serve_a_circuit_without_cancellation():
+    builder = Builder(2)
+    x, y = builder.variables
+    graph = builder.finish(builder.gate(MUL, x, builder.gate(SUB, ONE, y)))
+    found = positive_values(graph, np.array([[0.5, 0.25], [0.5, 1.0], [-1.0, 0.0]]))
+    np.testing.assert_array_equal(found, [0.375, 0, np.nan])
+
+
+LONG = 2**60
+
+
+@pytest.mark.parametrize(
+    ("points", "difference"),
+    [
+        (np.array([[LONG + 1, LONG]]), 1),
+        (np.array([[2**63 + 1, 2**63]], np.uint64), 1),
+        ([[2**53 + 1, 2.0**53]], 1),
+        ([[10**400 + 3, 10**400]], 3),
+        ([[1 + Fraction(1, 10**40), 1]], 1e-40),
+        ([[Fraction(1, 3), 1 / 3]], 1e-16 / 3),
+        ([["0.1000000000000000000001", 0.1]], 1e-22),
+        ([[np.float32(0.1), "0.1"]], 1.49011612e-9),
+        ([[np.float16(0.1), 0.1]], -2.44140625e-5),
+        (np.array([[0.3, 0.1]], np.float32), 0.20000001043081284),
+    ],
+)
+def test_evaluate_and_vmar_give_a_number_one_meaning(points, difference):
+    builder = Builder(2)
+    circuit = circuit_of(builder, builder.gate(SUB, *builder.variables))
+    assert circuit.evaluate(points)[0] == pytest.approx(difference, rel=1e-9, abs=0)
+    assert float(circuit.vmar(points[0])) == pytest.approx(difference, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("precise", [False, True])
+def test_enclosures_of_several_outputs_beyond_the_range_of_floats(precise):
+    builder = Builder(1)
+    x = builder.variable(0)
+    graph = builder.finish([builder.power(x, 5000), builder.gate(SUB, ONE, x), ONE])
+    mantissa, radius, exponent = enclosures(graph, np.array([[0.5], [1.0], [3.0]]), precise)
+    logarithms = np.log2(mantissa[0]) + exponent[0]
+    np.testing.assert_allclose(logarithms, [-5000, 0, 5000 * math.log2(3)], rtol=1e-12)
+    assert (radius <= 1e-9 * abs(mantissa)).all() and mantissa[1, 1] == 0
