@@ -7,7 +7,7 @@ from realram.executable import Label
 from realram.machine.instructions import Cell, Op, named
 
 
-class Layout(NamedTuple):
+class ArrayLayout(NamedTuple):
     """Cells that stay as they are while the array lives. The last stride, 1, is left out."""
 
     name: str
@@ -20,14 +20,14 @@ class Layout(NamedTuple):
         return named(cell, self.name, self.base, self.sizes)
 
 
-def lay_out(code: Emitter, name: str, base: Cell, sizes: list[Cell], at: int) -> Layout:
+def lay_out(code: Emitter, name: str, base: Cell, sizes: list[Cell], at: int) -> ArrayLayout:
     strides = sizes[1:][-1:]
     for size in reversed(sizes[1:-1]):
         strides.insert(0, _product(code, size, strides[0], at))
-    return Layout(name, base, sizes, strides)
+    return ArrayLayout(name, base, sizes, strides)
 
 
-def allocate(code: Emitter, array: Layout, real: bool, clear: bool, at: int) -> None:
+def allocate(code: Emitter, array: ArrayLayout, real: bool, clear: bool, at: int) -> None:
     mark, top = len(code.held), code.memory.top(real)
     count = array.sizes[0]
     if array.strides:

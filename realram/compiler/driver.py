@@ -3,8 +3,10 @@
 import gc
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from threading import RLock
 
 from circuits.support.errors import InputError
@@ -12,7 +14,7 @@ from circuits.support.settings import settings
 from realram.compiler.calls import expand_calls
 from realram.compiler.emitter import Memory
 from realram.compiler.flow import tidied, with_near_returns
-from realram.compiler.setup import needed_for, size_references, with_named_sizes
+from realram.compiler.setup import Preamble, size_references, with_named_sizes
 from realram.compiler.statements import Statements
 from realram.compiler.unit import Unit
 from realram.executable import Declaration, Executable, Label, Location, Routine, Row, assemble
@@ -64,6 +66,9 @@ class _Compilation:
         self._calls = CallGraph(checker.functions, parts)
         self._parts = with_named_sizes(parts, self._calls)
         self._calls.check(self._parts)
+        for at, doubt in sorted(checker.warnings.items()):
+            place = sources.place(at)
+            warnings.warn_explicit(place.explain(doubt), SyntaxWarning, place.file, place.line)
         self._declared = {
             i: node
             for i, (node, _, _) in enumerate(self._parts)
@@ -79,18 +84,26 @@ class _Compilation:
 
     def executable(self) -> Executable:
         main, unit = self._routine([part.statement for part in self._parts])
-        return Executable(tuple(self._declaration(i, unit) for i in self._declared), main)
+        above, declarations = Preamble(self._calls), []
+        for index, part in enumerate(self._parts):
+            if index in self._declared:
+                declarations.append(
+                    self._declaration(self._declared[index], part.uses, above, unit)
+                )
+            above.append(part)
+        return Executable(tuple(declarations), main)
 
-    def _declaration(self, index: int, main: Unit) -> Declaration:
-        node, default, formula = self._declared[index], None, None
+    def _declaration(
+        self, node: syntax.Declaration, uses: list[syntax.Use], above: Preamble, main: Unit
+    ) -> Declaration:
+        default, formula = None, None
         shape: Sequence[int | str | Cell]
         if node.is_loaded:
             shape = [_plain_size(size) for size in node.sizes]
         else:
             shape = main.arrays[node.variable].sizes if node.sizes else ()
         if node.is_loaded and node.value:
-            uses = self._parts[index].uses + size_references(node)
-            needed = needed_for(uses, self._parts[:index], self._calls)
+            needed = above.needed_for(uses + size_references(node))
             default, _ = self._routine([*needed.statements, node], filled=node)
             if needed.is_formula and isinstance(node.value, syntax.Expression):
                 start, end = (at - self._main.start for at in node.value_span)
@@ -132,13 +145,15 @@ def _functions(unit: Unit) -> list[Row | Label]:
     done: set[syntax.Function] = set()
     for paused, called in (False, unit.counted), (True, unit.signatures):
         unit.memory.paused = paused
-        while pending := [function for function in called if function not in done]:
-            done.update(pending)
-            for function in pending:
-                code = Statements(unit, function)
-                code.function_body(function)
-                expand_calls(code)
-                rows += code.rows
+        pending = [function for function in called if function not in done]
+        for function in pending:
+            done.add(function)
+            known = len(called)
+            code = Statements(unit, function)
+            code.function_body(function)
+            expand_calls(code)
+            rows += code.rows
+            pending += list(islice(reversed(called), len(called) - known))[::-1]  # newly called
     return rows
 
 

@@ -60,6 +60,8 @@ class Expressions(Emitter):
                 return self.result(LOAD[real], node.at, real, into, mark, self.address(node))
             case Chain() | Unary() if node.operator in _LOGIC:
                 return self._keep(self._truth(node), into, mark, node.at)
+            case syntax.Conditional():
+                return self._keep(self._chosen(node, real), into, mark, node.at)
             case Chain(operator="**"):
                 return self._keep(self._power(node, real), into, mark, node.at)
             case Chain():
@@ -89,7 +91,12 @@ class Expressions(Emitter):
 
     def stable(self, node: Expression) -> Cell:
         """A cell that holds a word's present value until the end of the block."""
-        if isinstance(node, Number) or (_is_scalar(node) and not node.variable.changes):
+        is_length = isinstance(node, Call) and node.function is None and node.name == "len"
+        if (
+            isinstance(node, Number)
+            or is_length
+            or (_is_scalar(node) and not node.variable.changes)
+        ):
             return self.value(node, False)
         return self.value(node, False, self.take(False))
 
@@ -99,6 +106,17 @@ class Expressions(Emitter):
         self.set(truth, 0, node.at)
         self.place(done)
         return truth
+
+    def _chosen(self, node: syntax.Conditional, real: bool) -> Cell:
+        """Only the value that the condition chooses is computed."""
+        chosen, otherwise, done = self.take(real), Label(), Label()
+        self.jump_if(node.condition, False, otherwise)
+        self.value(node.value, real, chosen)
+        self.emit(Op.JUMP, node.at, done)
+        self.place(otherwise)
+        self.value(node.otherwise, real, chosen)
+        self.place(done)
+        return chosen
 
     def _power(self, node: Chain, real: bool) -> Cell:
         (link,) = node.links
@@ -111,6 +129,11 @@ class Expressions(Emitter):
         mark, (first, *others) = len(self.held), node.arguments
         if node.name == "real" or (node.name == "abs" and not real):
             return self.value(first, real, into)
+        if node.name == "len":
+            assert isinstance(first, Reference)
+            self.address(first)  # checks the indices of a row
+            self.release(mark)
+            return self.move(into, self.sizes_of(first)[0], node.at)
         if node.name in ("mulhi", "random"):
             operands = [self.value(argument, False) for argument in node.arguments]
             op = Op.WORD_MULHI if others else Op.RANDOM
@@ -174,6 +197,10 @@ class Expressions(Emitter):
         else:
             self.emit(Op.IF_LESS, at, self.memory.word(0, at), cell, label)
 
+    def sizes_of(self, node: Reference) -> list[Cell]:
+        """Those of the array, or of the row, that a reference leaves."""
+        return self.unit.arrays[node.variable].sizes[len(node.indices) :]
+
     def address(self, node: Reference) -> Cell:
         """Of an element or a row. That of a row which a loop keeps is computed before the loop."""
         array, mark = self.unit.arrays[node.variable], len(self.held)
@@ -217,15 +244,14 @@ class Expressions(Emitter):
             node.arguments, function.parameters, callee.parameters, strict=True
         ):
             if isinstance(argument, Reference) and declared.sizes:
-                sizes = self.unit.arrays[argument.variable].sizes[len(argument.indices) :]
-                sources = [self.address(argument), *sizes]
+                sources = [self.address(argument), *self.sizes_of(argument)]
             else:
                 sources = [self.value(argument, declared.real, cells[0] if in_place else None)]
             for target, source in zip(cells, sources, strict=True):
                 if moves.get(source, source) != source:  # an earlier argument overwrites it
                     source = self.move(self.take(source.real), source, node.at)
                 moves[target] = source
-        recursive = self.function in self.unit.calls.reached(function)
+        recursive = self.unit.calls.is_recursive(self.function, function)
         self.emit(Op.ENTER, node.at, PendingCall(callee, list(moves.items()), recursive))
         self.used_stacks |= {False, True}
         self.release(mark)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from circuits.support.wording import counted
+from circuits.support.wording import counted, option
 from realram.executable import Label, Row
 from realram.language.sources import Mistake
 from realram.machine.instructions import ENDS, OPERANDS, WRITES, Cell, Op, cells_of
@@ -93,7 +93,7 @@ def with_near_returns(rows: list[Row | Label], word_size: int) -> list[Row | Lab
     for number, (i, (op, at, cell, back)) in enumerate(calls.items(), 1):
         if number >> word_size:
             cause = f"a word of {counted(word_size, 'bit')} cannot tell this many calls apart"
-            raise Mistake(f"{cause}; raise --word-size", at)
+            raise Mistake(f"{cause}; raise {option('word_size')}", at)
         near = Label()
         table += [near, (Op.JUMP, at, back)]
         rows[i] = (op, at, cell, near)

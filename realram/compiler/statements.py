@@ -9,8 +9,8 @@ from realram.compiler.expressions import Expressions, OpenLoop
 from realram.compiler.unit import Unit
 from realram.executable import Label
 from realram.language import syntax
-from realram.language.syntax import Block, Declaration, Expression, Number, Statement
-from realram.machine.instructions import Cell, Op, named
+from realram.language.syntax import Block, Declaration, Expression, Number, Reference, Statement
+from realram.machine.instructions import ArrayCells, Cell, Op, named
 
 
 class Statements(Expressions):
@@ -71,8 +71,10 @@ class Statements(Expressions):
                 self._if(node)
             case syntax.While():
                 self._while(node)
-            case syntax.For():
+            case syntax.For(step=None):
                 self._for(node)
+            case syntax.For(step=Expression() as step):
+                self._for_with_step(node, step)
             case syntax.Jump():
                 loop = self.loops[-1]
                 self._free_arrays(loop.depth)
@@ -128,6 +130,10 @@ class Statements(Expressions):
         mark = len(self.held)
         if isinstance(node.value, Block):
             self.block(node.value)
+        elif isinstance(node.value, Reference) and node.sizes:
+            whole = Reference(node.at, node.name, [], real=node.real)
+            whole.variable = node.variable
+            self._copy(whole, node.value)
         elif node.value and node.sizes:
             cursor = self.move(self.take(False), self.unit.arrays[node.variable].base, node.at)
             self._fill(node, node.value, 0, cursor)
@@ -153,8 +159,37 @@ class Statements(Expressions):
             self.step(cursor, value.at)
         return self.release(mark)
 
+    def _copy(self, target: Reference, source: Reference) -> None:
+        """Arrays of one shape are the same or disjoint, so any order of copying is right."""
+        at, sizes = source.at, self.sizes_of(target)
+        to = self.move(self.take(False), self.address(target), at)
+        start = self.move(self.take(False), self.address(source), at)
+        for axis, (size, given) in enumerate(zip(sizes, self.sizes_of(source), strict=True), 1):
+            what = f"wrong shape: dimension {axis} of what is copied has size"
+            self.emit(Op.SHAPE, at, given, size, (what, given, f"but {target.name} needs", size))
+        end = self.move(self.take(False), sizes[0], at)
+        for size in sizes[1:]:
+            self.emit(Op.WORD_MUL, at, end, end, size)
+        self.emit(Op.WORD_ADD, at, end, end, to)
+        again, test = Label(), Label()
+        self.emit(Op.JUMP, at, test)
+        self.place(again)
+        pointer = self.unit.arrays[source.variable].pointer(start)
+        element = self.result(LOAD[source.real], at, source.real, None, len(self.held), pointer)
+        if target.real and not source.real:
+            element = self.result(Op.REAL_CAST, at, True, None, len(self.held), element)
+        self.emit(STORE[target.real], at, self.unit.arrays[target.variable].pointer(to), element)
+        self.step(to, at)
+        self.step(start, at)
+        self.place(test)
+        self.emit(Op.IF_LESS, at, to, end, again)
+
     def _assignment(self, node: syntax.Assignment) -> None:
         target, real = node.target, node.target.real
+        if target.rank:
+            assert isinstance(node.value, Reference)
+            self._copy(target, node.value)
+            return
         if target.indices:
             address, into = self.address(target), None
         else:
@@ -231,6 +266,33 @@ class Statements(Expressions):
             self.emit(Op.IF_LESS, at, *remains, top)
         del self.below[counter]
 
+    def _for_with_step(self, node: syntax.For, step: Expression) -> None:
+        """The turns are counted first, because adding the step to the last value could wrap."""
+        at, top, begin = node.at, Label(), Label()
+        counter = self.value(node.start, False, named(self.take(False), node.name))
+        stop, stride = self.stable(node.stop), self.stable(step)
+        zero, turns = self.memory.word(0, at), self.take(False)
+        self.emit(Op.IF_LESS, step.at, zero, stride, begin)
+        self.emit(Op.FAIL, step.at, ("the step of a loop cannot be 0",))
+        self.place(begin)
+        cell = self.unit.cells[node.variable] = named(self.take(False), node.name)
+        with self._loop(node) as loop:
+            self.branch(Op.IF_LESS, at, False, loop.done, counter, stop)
+            self.emit(Op.WORD_SUB, at, turns, stop, counter)
+            self.step(turns, at, Op.WORD_SUB)
+            self.emit(Op.WORD_DIV, at, turns, turns, stride)  # those after the first
+            if node.reverse:
+                self.emit(Op.WORD_MUL, at, cell, turns, stride)
+                self.emit(Op.WORD_ADD, at, counter, counter, cell)
+            self.place(top)
+            self.move(cell, counter, at)
+            self.block(node.body)
+            self.place(loop.again)
+            self.emit(Op.IF_EQUAL, at, turns, zero, loop.done)
+            self.step(turns, at, Op.WORD_SUB)
+            self.emit(Op.WORD_SUB if node.reverse else Op.WORD_ADD, at, counter, counter, stride)
+            self.emit(Op.JUMP, at, top)
+
     def _return(self, node: syntax.Return) -> None:
         if self.function:
             signature = self.unit.signature(self.function)
@@ -245,8 +307,11 @@ class Statements(Expressions):
 
     def _print(self, node: syntax.Print) -> None:
         with self.paused(node.at):
-            parts = [
-                each.value if isinstance(each, syntax.Text) else self.value(each, each.real)
-                for each in node.arguments
-            ]
-            self.emit(Op.PRINT, node.at, tuple(parts))
+            self.emit(Op.PRINT, node.at, tuple(map(self._printed, node.arguments)))
+
+    def _printed(self, node: Expression) -> str | Cell | ArrayCells:
+        if isinstance(node, syntax.Text):
+            return node.value
+        if isinstance(node, Reference) and node.rank:
+            return ArrayCells(node.real, self.address(node), tuple(self.sizes_of(node)))
+        return self.value(node, node.real)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from realram.compiler.arrays import Layout
+from realram.compiler.arrays import ArrayLayout
 from realram.compiler.calls import Signature
 from realram.compiler.emitter import Memory
 from realram.executable import Label, Location
@@ -18,7 +18,7 @@ class Unit:
         self.memory, self.calls, self.locations = memory, calls, locations
         self.cells: dict[Variable, Cell] = {}  # each `named` after its variable
         self.required: set[int] = set()  # the positions of the rows that test a `require`
-        self.arrays: dict[Variable, Layout] = {}
+        self.arrays: dict[Variable, ArrayLayout] = {}
         self.signatures: dict[Function, Signature] = {}
         self.counted: dict[Function, None] = {}  # those called outside a print, in order
 

@@ -1,4 +1,4 @@
-"""What the parser makes of each rule of grammar.lark."""
+"""Building the syntax tree: what the parser makes of each rule of grammar.lark."""
 
 from itertools import pairwise
 from typing import Any
@@ -7,16 +7,33 @@ from flint import fmpz
 
 from circuits.support.errors import InputError
 from circuits.support.rationals import to_rational
+from circuits.support.settings import settings
 from realram.language import syntax
-from realram.language.precedence import Precedence
 from realram.language.sources import Mistake
-from realram.language.syntax import Block, Declaration, Expression, Span
-from realram.language.tokens import Token, unquoted
+from realram.language.syntax import EXACT, Block, Chain, Declaration, Expression, Link, Span, Unary
+from realram.language.tokens import Token, too_deep, unquoted
 
 Children = list[Any]
 
+# From the loosest operators to the tightest, as in Python.
+_ORDER = (
+    "or",
+    "and",
+    "not",
+    "== != < <= > >=",
+    "|",
+    "^",
+    "&",
+    "<< >>",
+    "+ -",
+    "* / // %",
+    "~",
+    "**",
+)
+_LEVEL = {operator: level for level, row in enumerate(_ORDER) for operator in row.split()}
 
-class Builder:
+
+class TreeBuilder:
     def _listed(self, children: Children) -> Children:
         return children
 
@@ -63,8 +80,8 @@ class Builder:
         return syntax.While(keyword.at, body, condition)
 
     def for_loop(self, children: Children) -> syntax.For:
-        _, name, _, reverse, start, _, stop, body = children
-        return syntax.For(name.at, body, name.text, reverse is not None, start, stop)
+        _, name, _, reverse, start, _, stop, *_, step, body = children
+        return syntax.For(name.at, body, name.text, reverse is not None, start, stop, step)
 
     def jump(self, children: Children) -> syntax.Jump:
         return syntax.Jump(children[0].at, children[0].text)
@@ -81,7 +98,11 @@ class Builder:
         return syntax.Print(children[0].at, children[2])
 
     def expression(self, children: Children) -> Expression:
-        return children[0] if len(children) == 1 else Precedence(children).tree()
+        value, condition, otherwise = children
+        return syntax.Conditional(value.at, condition, value, otherwise) if condition else value
+
+    def operations(self, children: Children) -> Expression:
+        return children[0] if len(children) == 1 else _Precedence(children).tree()
 
     def number(self, children: Children) -> syntax.Number:
         return _number(children[0])
@@ -113,3 +134,54 @@ def _number(token: Token) -> syntax.Number:
     whole, _, decimals = mantissa.partition(".")
     shift = int(fmpz(exponent.lstrip("+") or "0")) - len(decimals)
     return syntax.Number(token.at, int(fmpz(whole + decimals)), shift, real=not text.isdigit())
+
+
+class _Precedence:
+    """From a flat list of operands and operators to a tree, by precedence climbing."""
+
+    def __init__(self, items: list[Token | Expression]) -> None:
+        self._items = items[::-1]
+
+    def tree(self, lowest: int = 0, depth: int = 0) -> Expression:
+        """Take an operand, and all operators after it that bind at least as tightly as `lowest`."""
+        left = self._operand(lowest, depth)
+        while (level := self._next_level()) >= lowest:
+            links: list[Link] = []
+            while self._next_level() == level:
+                sign = self._items.pop()
+                assert isinstance(sign, Token)
+                if links and level == _LEVEL["<"]:
+                    cause = "comparisons do not chain: write 'a < b and b < c'"
+                    raise Mistake(cause, sign.at)
+                if sign.text == "**":
+                    right = self.tree(_LEVEL["~"], depth + 1)
+                else:
+                    right = self.tree(level + 1, depth)
+                links.append(Link(sign.at, sign.text, right))
+            left = _chain(left, links)
+        return left
+
+    def _operand(self, lowest: int, depth: int) -> Expression:
+        item = self._items.pop()
+        if depth > settings().max_nesting:
+            raise Mistake(too_deep(), item.at)
+        if not isinstance(item, Token):
+            return item
+        level = _LEVEL["not" if item.text == "not" else "~"]
+        if level < lowest:
+            raise Mistake("put this 'not' and its operand in parentheses", item.at)
+        return Unary(item.at, item.text, self.tree(level, depth + 1))
+
+    def _next_level(self) -> int:
+        following = self._items[-1] if self._items else None
+        return _LEVEL[following.text] if isinstance(following, Token) else -1
+
+
+def _chain(first: Expression, links: list[Link]) -> Chain:
+    """In `a * b // c * d`, all up to the last // or % is a word, whatever the whole is."""
+    cut = len(links)
+    while cut and links[cut - 1].operator in EXACT:
+        cut -= 1
+    if 0 < cut < len(links):
+        first, links = Chain(first.at, first, links[:cut]), links[cut:]
+    return Chain(first.at, first, links)

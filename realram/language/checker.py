@@ -1,6 +1,6 @@
 """The rules for statements and functions."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -37,7 +37,8 @@ class Checker:
     def __init__(self, main: Module, word_size: int) -> None:
         self.main, self.word_size = main, word_size
         self.globals: dict[str, Variable] = {}
-        self.functions: list[Function] = []  # those that have been checked
+        self.functions: dict[Function, Module] = {}  # those that have been checked, and their files
+        self.warnings: dict[int, str] = {}  # by position
         self._started: set[Function] = set()
         self._waiting: list[tuple[Function, Module]] = []
         self._guesses: dict[Function, str | None] = {}  # results that were needed too early
@@ -46,11 +47,10 @@ class Checker:
         """A result that is needed before it is known is guessed, until every guess holds."""
         while True:
             parts = self._once()
-            found = {function: function.result for function in self._guesses}
-            if found == self._guesses:
+            if all(function.result == guess for function, guess in self._guesses.items()):
                 return parts
-            self._guesses = found
-            self.globals, self.functions, self._started = {}, [], set()
+            self._spread_results()
+            self.globals, self.functions, self.warnings, self._started = {}, {}, {}, set()
 
     def _once(self) -> list[Part]:
         top = _Body(self, self.main, ChainMap(self.globals), None)
@@ -63,6 +63,20 @@ class Checker:
         while self._waiting:
             self._function(*self._waiting.pop())
         return parts
+
+    def _spread_results(self) -> None:
+        """Correct the guesses, and then the callers' results, so that one more pass is enough."""
+        callers = defaultdict(list)
+        for function in self.functions:
+            for callee in dict.fromkeys(function.callees):
+                callers[callee].append(function)
+        changed = [each for each, guess in self._guesses.items() if each.result != guess]
+        while changed:
+            for caller in callers[changed.pop()]:
+                before = caller.result
+                self._check(caller, self.functions[caller])
+                changed += [caller] * (caller.result != before)
+        self._guesses = {function: function.result for function in self._guesses}
 
     def result_of(self, function: Function, owner: Module, needed: bool) -> str | None:
         """The stated result type, or else the one that the function's returns show."""
@@ -78,9 +92,12 @@ class Checker:
     def _function(self, function: Function, owner: Module) -> None:
         if function not in self._started:
             self._started.add(function)
-            scopes = ChainMap({}, self.globals if owner is self.main else {})
-            _Body(self, owner, scopes, function).whole(function)
-            self.functions.append(function)
+            self._check(function, owner)
+            self.functions[function] = owner
+
+    def _check(self, function: Function, owner: Module) -> None:
+        scopes = ChainMap({}, self.globals if owner is self.main else {})
+        _Body(self, owner, scopes, function).whole(function)
 
 
 class _Body(TypeChecker):
@@ -91,7 +108,7 @@ class _Body(TypeChecker):
         scopes: ChainMap[str, Variable],
         function: Function | None,
     ) -> None:
-        super().__init__(module, scopes, checker.word_size, checker.result_of)
+        super().__init__(module, scopes, checker.word_size, checker.result_of, checker.warnings)
         self._function = function
         self._returns: list[syntax.Return] = []
         self._loops = 0
@@ -171,7 +188,9 @@ class _Body(TypeChecker):
                     raise Mistake(f"the value of {node.name}(...) is not used", node.at)
             case syntax.Print():
                 for argument in node.arguments:
-                    if not isinstance(argument, syntax.Text):
+                    if isinstance(argument, Reference):
+                        self.reference(argument, None)
+                    elif not isinstance(argument, syntax.Text):
                         self.check(argument, None)
             case syntax.Return():
                 if self._in_default:
@@ -199,6 +218,8 @@ class _Body(TypeChecker):
             with self._together():
                 self.check(loop.start, False, "a bound of a loop")
                 self.check(loop.stop, False, "a bound of a loop")
+                if loop.step:
+                    self._step(loop.step)
             self._declare(loop, real=False, rank=0)
         self._loops += 1
         self._block(loop.body)
@@ -207,17 +228,38 @@ class _Body(TypeChecker):
         references = (use for use in self.uses[start:] if isinstance(use, Reference))
         loop.changed = {use.variable for use in references if use.written}
 
+    def _step(self, step: Expression) -> None:
+        if isinstance(step, syntax.Unary) and step.operator == "-":
+            raise Mistake("a step cannot be negative; write 'for i in reverse a..b'", step.at)
+        self.check(step, False, "a step")
+
     def _assignment(self, node: syntax.Assignment) -> None:
         target = node.target
-        self.reference(target)
+        self.reference(
+            target, None if isinstance(node.value, Reference) and not node.operator else 0
+        )
         target.written = target.variable.changes = True
         if self._function and target.variable.top_level:
             target.variable.volatile = True
+        if target.rank:
+            return self._copied(node.value, target.name, target.real, target.rank)
         if node.operator == "/" and not target.real:
             raise Mistake(f"'/' gives a real, but '{target.name}' holds words; use '//='", node.at)
         if node.operator and node.operator not in syntax.EXACT:
             self.need_word(target, f"an operand of '{node.operator}'")
-        self.check(node.value, target.real, f"a value for '{target.name}'")
+        return self.check(node.value, target.real, f"a value for '{target.name}'")
+
+    def _copied(self, array: Expression, name: str, real: bool, rank: int) -> None:
+        """Check the array that is copied into one of `rank` dimensions, which is part of `name`."""
+        assert isinstance(array, Reference)
+        self.reference(array, None)
+        if array.rank != rank:
+            cause = (
+                f"an array of {counted(rank, 'dimension')} is needed here, to copy into '{name}'"
+            )
+            raise Mistake(cause, array.at)
+        if not real:
+            self.need_word(array, f"a value for '{name}'")
 
     def _declaration(self, node: Declaration) -> None:
         if node.role and len(self.scopes.maps) > 1:
@@ -243,9 +285,11 @@ class _Body(TypeChecker):
     def _initial_value(self, node: Declaration, value: Expression, axis: int) -> None:
         if axis == len(node.sizes):
             return self.check(value, node.real, f"a value for '{node.name}'")
+        if isinstance(value, Reference) and axis == 0:
+            return self._copied(value, node.name, node.real, len(node.sizes))
         if not isinstance(value, ArrayLiteral):
             cause = f"'{node.name}' is an array of {counted(len(node.sizes), 'dimension')}"
-            raise Mistake(f"{cause}, so a list in [ ] is needed here", value.at)
+            raise Mistake(f"{cause}, so a list in [ ] or an array is needed here", value.at)
         size = node.sizes[axis]
         if isinstance(size, syntax.Number) and size.digits != len(value.items):
             cause = f"this list has {counted(len(value.items), 'item')}"

@@ -1,6 +1,9 @@
 """What top-level statements read and change, through all the functions that they call."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from realram.language.checker import Part
@@ -16,49 +19,74 @@ class Effects(NamedTuple):
     random_at: int | None
 
 
+@dataclass
+class _Summary:
+    used: int = 0
+    changed: int = 0
+    is_random: bool = False
+
+
 class CallGraph:
-    def __init__(self, functions: list[Function], parts: list[Part]) -> None:
-        self._reached: dict[Function, set[Function]] = {}
+    """Which functions call which, and what each does with its callees.
+
+    The functions of a strongly connected component reach the same variables. So each component
+    is summed up once, callees first, in bit masks over the top-level variables.
+    """
+
+    def __init__(self, functions: Collection[Function], parts: list[Part]) -> None:
         logs = [each.uses for each in functions] + [part.uses for part in parts]
         logs += [log for part in parts for log in part.size_uses]
-        passed = [pair for log in logs for use in log for pair in _passed_arrays(use)]
-        while written := [row for row, inner in passed if inner.changes and not row.written]:
-            for row in written:
-                row.written = row.variable.changes = True
+        _mark_written_arguments(use for log in logs for use in log)
+        self._variables: list[Variable] = []
+        self._bits: dict[Variable, int] = {}
+        self._summaries: dict[Function, _Summary] = {}
+        for component in _components(functions):
+            summary = _Summary()
+            self._summaries |= dict.fromkeys(component, summary)
+            for use in (use for function in component for use in function.uses):
+                self._add(summary, use)
 
-    def reached(self, function: Function) -> set[Function]:
-        """The function itself, and all that it may call."""
-        if function not in self._reached:
-            found, pending = {function}, [function]
-            while pending:
-                called = {use.function for use in pending.pop().uses if isinstance(use, Call)}
-                new = [each for each in called if each and each not in found]
-                found.update(new)
-                pending += new
-            self._reached[function] = found
-        return self._reached[function]
+    def _add(self, summary: _Summary, use: Use) -> None:
+        if isinstance(use, Reference):
+            if use.variable.top_level:
+                if use.variable not in self._bits:
+                    self._bits[use.variable] = 1 << len(self._variables)
+                    self._variables.append(use.variable)
+                summary.used |= self._bits[use.variable]
+                summary.changed |= self._bits[use.variable] * use.written
+        elif use.function is None:
+            summary.is_random = True
+        else:
+            callee = self._summaries[use.function]
+            summary.used |= callee.used
+            summary.changed |= callee.changed
+            summary.is_random |= callee.is_random
+
+    def is_recursive(self, caller: Function | None, callee: Function) -> bool:
+        """Whether this call can lead back to its caller."""
+        return caller is not None and self._summaries[caller] is self._summaries[callee]
 
     def effects(self, uses: list[Use]) -> Effects:
         used: dict[Variable, int] = {}
         changed: dict[Variable, int] = {}
         random_at = None
-        for use, at in self._followed(uses):
-            if isinstance(use, Call):
-                random_at = random_at if use.function else at
-            elif use.variable.top_level:
-                used.setdefault(use.variable, at)
-                if use.written:
-                    changed.setdefault(use.variable, at)
+        for use in uses:
+            if isinstance(use, Reference):
+                reads = [use.variable] * use.variable.top_level
+                writes = reads * use.written
+            else:
+                summary = (
+                    self._summaries[use.function] if use.function else _Summary(is_random=True)
+                )
+                reads, writes = self._members(summary.used), self._members(summary.changed)
+                random_at = use.at if summary.is_random else random_at
+            for variables, positions in (reads, used), (writes, changed):
+                for variable in variables:
+                    positions.setdefault(variable, use.at)
         return Effects(used, changed, random_at)
 
-    def _followed(self, uses: list[Use]) -> Iterator[tuple[Use, int]]:
-        seen: set[Function] = set()
-        for use in uses:
-            yield use, use.at
-            if isinstance(use, Call) and use.function and use.function not in seen:
-                for function in sorted(self.reached(use.function) - seen, key=lambda f: f.at):
-                    seen.add(function)
-                    yield from ((inner, use.at) for inner in function.uses)
+    def _members(self, mask: int) -> list[Variable]:
+        return [self._variables[i] for i, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
 
     def check(self, parts: list[Part]) -> None:
         """The rules that reach through calls."""
@@ -86,8 +114,48 @@ def _check_effects(effects: Effects, declared: set[Variable], filled: Variable |
             raise Mistake(f"{cause}, so this cannot change '{variable.name}'", at)
 
 
-def _passed_arrays(use: Use) -> Iterator[tuple[Reference, Variable]]:
-    if isinstance(use, Call) and use.function:
-        for argument, parameter in zip(use.arguments, use.function.parameters, strict=True):
-            if parameter.sizes and isinstance(argument, Reference):
-                yield argument, parameter.variable
+def _mark_written_arguments(uses: Iterable[Use]) -> None:
+    """An array that is passed to a function is written if that function's parameter is."""
+    passed_as: dict[Variable, list[Reference]] = defaultdict(list)
+    for use in uses:
+        if isinstance(use, Call) and use.function:
+            for argument, parameter in zip(use.arguments, use.function.parameters, strict=True):
+                if parameter.sizes and isinstance(argument, Reference):
+                    passed_as[parameter.variable].append(argument)
+    pending = [parameter for parameter in passed_as if parameter.changes]
+    while pending:
+        for argument in passed_as.pop(pending.pop(), ()):
+            argument.written = argument.variable.changes = True
+            pending.append(argument.variable)
+
+
+def _components(functions: Collection[Function]) -> Iterator[list[Function]]:
+    """The strongly connected components of the calls, callees first (Kosaraju's algorithm).
+
+    NetworkX has this too, but importing it would slow the start of every command.
+    """
+    callers = defaultdict(list)
+    for function in functions:
+        for callee in function.callees:
+            callers[callee].append(function)
+    seen: set[Function] = set()
+    finished = [each for root in functions for each in _postorder(root, callers.__getitem__, seen)]
+    seen.clear()
+    for root in reversed(finished):
+        if component := list(_postorder(root, attrgetter("callees"), seen)):
+            yield component
+
+
+def _postorder(
+    root: Function, neighbours: Callable[[Function], list[Function]], seen: set[Function]
+) -> Iterator[Function]:
+    """Depth-first search without recursion, through the functions that are not yet `seen`."""
+    path = [] if root in seen else [(root, iter(neighbours(root)))]
+    seen.add(root)
+    while path:
+        following = next((each for each in path[-1][1] if each not in seen), None)
+        if following is None:
+            yield path.pop()[0]
+        else:
+            seen.add(following)
+            path.append((following, iter(neighbours(following))))

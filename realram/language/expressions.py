@@ -12,6 +12,7 @@ from realram.language.syntax import (
     ArrayLiteral,
     Call,
     Chain,
+    Conditional,
     Declaration,
     Expression,
     Function,
@@ -28,7 +29,7 @@ _RULE = (
     "and nothing turns a real into a word: no floor, no square root, no bits"
 )
 _FORBIDDEN = "floor ceil round trunc int word sqrt cbrt exp log log2 sin cos tan"
-_ARITY = {"abs": 1, "real": 1, "random": 1, "mulhi": 2, "min": 2, "max": 2}
+_ARITY = {"abs": 1, "len": 1, "real": 1, "random": 1, "mulhi": 2, "min": 2, "max": 2}
 _EITHER_TYPE = frozenset({"abs", "min", "max"})
 
 
@@ -41,9 +42,11 @@ class TypeChecker:
         scopes: ChainMap[str, Variable],
         word_size: int,
         result_of: Callable[[Function, Module, bool], str | None],
+        warnings: dict[int, str],
     ) -> None:
         self.module, self.scopes, self.word_size = module, scopes, word_size
         self._result_of = result_of
+        self.warnings = warnings  # by position
         self.uses: list[Use] = []
         self.calls = 0
 
@@ -63,6 +66,11 @@ class TypeChecker:
             case Unary(operator="-", operand=Number()):
                 cause = "a negative number cannot be a word, which is unsigned"
                 raise Mistake(f"{cause}; use real(...) to compute with signs", expression.at)
+            case Call(function=None, name="abs", arguments=[argument]) if _subtracts(argument):
+                self.warnings[expression.at] = (
+                    "words are unsigned, so this difference wraps and abs does not change it; "
+                    "write max(a, b) - min(a, b), or abs(real(a - b))"
+                )
         for operand in _sharing_type(expression):
             self.need_word(operand, use)
 
@@ -77,6 +85,11 @@ class TypeChecker:
                 expression.real = operand.real
             case Unary():
                 self.check(expression.operand, False, f"the operand of '{expression.operator}'")
+            case Conditional():
+                self.check(expression.condition, False, "a condition, such as 'x != 0',")
+                self._infer(expression.value)
+                self._infer(expression.otherwise)
+                expression.real = expression.value.real or expression.otherwise.real
             case Call():
                 self.call(expression, for_value=True)
             case Text():
@@ -98,15 +111,20 @@ class TypeChecker:
             use = f"an operand of '{chain.operator}'"
             if any(link.operator == "/" for link in chain.links):
                 raise Mistake(f"{use} must be a word, but '/' gives a real: {_RULE}", chain.at)
+            if chain.operator == "^" and (real := next((x for x in operands if x.real), None)):
+                cause = "'^' is the exclusive or of words, but this is a real"
+                raise Mistake(f"{cause}; for a power, write '**'", real.at)
             for operand in operands:
                 self.need_word(operand, use)
+            if doubt := _doubt_about(chain, self.word_size):
+                self.warnings[chain.links[0].at] = doubt
 
-    def reference(self, node: Reference, rank: int = 0) -> None:
-        """Check a reference that should leave an array of `rank` dimensions."""
+    def reference(self, node: Reference, rank: int | None = 0) -> None:
+        """Check a reference that should leave an array of `rank` dimensions, or of any if None."""
         node.variable = variable = self._variable(node)
-        node.real = variable.real
-        if len(node.indices) + rank != variable.rank:
-            raise Mistake(_wrong_rank(node, rank), node.at)
+        node.real, node.rank = variable.real, variable.rank - len(node.indices)
+        if node.rank < 0 or rank not in (None, node.rank):
+            raise Mistake(_wrong_rank(node, rank or 0), node.at)
         self.uses.append(node)
         for index in node.indices:
             self.check(index, False, "an index")
@@ -166,12 +184,21 @@ class TypeChecker:
             raise Mistake(f"unknown function '{call.name}'{hint}", call.at)
         if call.name not in ("min", "max") or len(call.arguments) < 2:
             _check_count(call, _ARITY[call.name])
+        if call.name == "len":
+            return self._length(call.arguments[0])
         on_words = call.name in ("mulhi", "random")
         for argument in call.arguments:
             self.check(argument, not on_words, f"an argument of {call.name}")
         call.real = call.name == "real" or any(argument.real for argument in call.arguments)
         if call.name == "random":
             self.uses.append(call)
+        return None
+
+    def _length(self, array: Expression) -> None:
+        if isinstance(array, Reference):
+            self.reference(array, None)
+        if not (isinstance(array, Reference) and array.rank):
+            raise Mistake("len takes an array, or a row of one", array.at)
 
 
 def is_arithmetic(expression: Expression) -> bool:
@@ -187,9 +214,33 @@ def _sharing_type(expression: Expression) -> list[Expression]:
             return [expression.first]
         case Unary(operator="-"):
             return [expression.operand]
+        case Conditional():
+            return [expression.value, expression.otherwise]
         case Call(function=None) if expression.name in _EITHER_TYPE or expression.name == "real":
             return expression.arguments
     return []
+
+
+def _subtracts(expression: Expression) -> bool:
+    return isinstance(expression, Chain) and any(link.operator == "-" for link in expression.links)
+
+
+def _doubt_about(chain: Chain, word_size: int) -> str | None:
+    """Why an operation on words, though valid, is unlikely to be what was meant."""
+    first, second = (x.digits if isinstance(x, Number) else None for x in chain.operands[:2])
+    if chain.operator == "^" and first in (2, 10):  # the usual bases of powers
+        return "'^' is the exclusive or; for a power, write '**'"
+    if chain.operator not in ("<", "<=", ">", ">=") or None not in (first, second):
+        return None
+    # Each of the four tests says that low < high, or denies it.
+    low, high = (first, second) if chain.operator in ("<", ">=") else (second, first)
+    if high != 0 and low != (1 << word_size) - 1:
+        return None
+    outcome = "holds" if chain.operator in ("<", ">") else "fails"
+    return (
+        f"this comparison never {outcome}, since a word is from 0 to 2^{word_size} - 1; "
+        "use real(...) to compute with signs"
+    )
 
 
 def _check_count(call: Call, count: int) -> None:
@@ -203,5 +254,5 @@ def _wrong_rank(node: Reference, rank: int) -> str:
         return f"'{node.name}' is not an array"
     cause = f"'{node.name}' is an array of {counted(node.variable.rank, 'dimension')}"
     if rank:
-        return f"{cause}, and this does not leave the {rank} that the function takes"
+        return f"{cause}, and this does not leave the {rank} that are needed here"
     return f"{cause}: an element takes one index for each, not {len(node.indices)}"

@@ -1,26 +1,22 @@
 """From a source to its statements, or to a syntax error in the user's terms."""
 
-import os
-import sys
-from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from zlib import crc32
 
 from lark import Lark, UnexpectedToken
-from lark import __version__ as lark_version
 
 from circuits.support.wording import suggestion
-from realram.language.builder import Builder
+from realram.language.builder import TreeBuilder
 from realram.language.sources import Mistake, Source
 from realram.language.syntax import TopLevel
-from realram.language.tokens import Scanner, Token
+from realram.language.tokens import NAME, STRING, PostLexer, Token
 
 _FOREIGN = {
     "&&": "write 'and'",
     "||": "write 'or'",
     "!": "write 'not'",
     "elif": "write 'else if'",
+    "?": "write 'a if condition else b'",
     "def": "a function starts with 'fn'",
     "'": "text stands in double quotes",
     '"': "this text has no closing quote",
@@ -32,39 +28,32 @@ _KEYWORDS = "param input output real word while for return require import fn els
 
 def parse_source(source: Source) -> list[TopLevel]:
     grammar = _grammar()
-    spelled = {terminal.pattern.value: terminal.name for terminal in grammar.terminals}
-    scanner = Scanner(source, spelled)
-    parser = grammar.parse_interactive()
+    lexer, parser = PostLexer(source), grammar.parse_interactive(source.text, start="start")
     before = token = Token("END", "", source.start)
     try:
-        for token in scanner:
+        for token in lexer.process(parser.lexer_thread.lex(parser.parser_state)):
             statements = parser.feed_token(token)  # type: ignore[arg-type]
             before = token
     except UnexpectedToken as error:
-        names = _EXPECTED | {name: f"'{text}'" for text, name in spelled.items()}
-        expected = _expectation(error.expected, names, scanner.brackets)
-        raise _syntax_error(source, token, before, expected, scanner.brackets) from None
+        spelt = (each for each in grammar.terminals if each.pattern.type == "str")
+        names = _EXPECTED | {each.name: f"'{each.pattern.value}'" for each in spelt}
+        expected = _expectation(error.expected, names, lexer.brackets)
+        raise _syntax_error(source, token, before, expected, lexer.brackets) from None
     return statements
 
 
 @cache
 def _grammar() -> Lark:
     text = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    build = partial(Lark, text, parser="lalr", lexer="basic", transformer=Builder())
-    # Lark's saved table is a pickle, so it goes only where compiled code does.
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    name = f"grammar-{crc32((text + lark_version + sys.version).encode()):08x}.lalr"
-    for folder in Path(__file__).with_name("__pycache__"), Path(user_cache, "realram"):
-        with suppress(OSError):
-            if (folder / name).exists():
-                return build(cache=str(folder / name))
-            folder.mkdir(parents=True, exist_ok=True)
-            draft = folder / f"{name}.{os.urandom(6).hex()}"  # no process sees half a table
-            draft.touch()
-            grammar = build(cache=str(draft))
-            draft.replace(folder / name)
-            return grammar
-    return build()
+    # Lark's saved table is a pickle, so it goes beside compiled code and not in a shared folder.
+    return Lark(
+        f"{text}NAME: /{NAME}/\nSTRING: /{STRING}/\n",
+        start=["start", "other_tokens"],
+        parser="lalr",
+        lexer="basic",
+        transformer=TreeBuilder(),
+        cache=str(Path(__file__).with_name("__pycache__") / "grammar.lalr"),
+    )
 
 
 def _expectation(terminals: set[str], names: dict[str, str], brackets: list[Token]) -> str:
@@ -72,7 +61,7 @@ def _expectation(terminals: set[str], names: dict[str, str], brackets: list[Toke
         return "a statement"
     if "NUMBER" in terminals:
         return "an expression"
-    if len(terminals) > 6:  # after an operand, where the table cannot tell what may follow
+    if "BINARY" in terminals:  # after an operand, where the table cannot tell what may follow
         closing = {"(": "')'", "[": "']'"}.get(brackets[-1].text if brackets else "")
         return f"an operator or {closing}" if closing else "an operator, '{' or the end of the line"
     if "NAME" in terminals and "TYPE" not in terminals:
@@ -106,7 +95,7 @@ def _syntax_error(
         cause += "; a comment starts with '#'"
     elif (
         before.type == "NAME" and token.type in ("NAME", "TYPE", "NUMBER") and len(before.text) > 2
-    ):
+    ):  # a shorter name is near to every keyword
         cause += suggestion(before.text, _KEYWORDS.split())
     return Mistake(cause, token.at)
 

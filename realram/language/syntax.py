@@ -57,6 +57,7 @@ class Reference(Expression):
     name: str
     indices: list[Expression]
     variable: Variable = field(init=False)
+    rank: int = 0  # of what is left after the indices
     written: bool = False
     beside_call: bool = False  # the same statement calls a function
 
@@ -73,6 +74,15 @@ class Call(Expression):
 class Unary(Expression):
     operator: str
     operand: Expression
+
+
+@node
+class Conditional(Expression):
+    """`value if condition else otherwise`."""
+
+    condition: Expression
+    value: Expression
+    otherwise: Expression
 
 
 @node
@@ -155,6 +165,7 @@ class For(Loop):
     reverse: bool
     start: Expression
     stop: Expression
+    step: Expression | None
     variable: Variable = field(init=False)
 
 
@@ -192,6 +203,10 @@ class Function:
     body: Block
     result: str | None = None
     uses: list[Use] = field(default_factory=list)
+
+    @property
+    def callees(self) -> list[Function]:
+        return [use.function for use in self.uses if isinstance(use, Call) and use.function]
 
 
 @node

@@ -1,53 +1,38 @@
-"""From text to tokens. This is where a line end does or does not end a statement."""
+"""The tokens whose meaning depends on their context: line ends, and words that can be names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import lark
 
 from circuits.support.settings import past_limit, settings
 from realram.language.sources import Mistake, Source
 
 # Beyond letters and digits, a name may hold combining marks, which many scripts need.
-_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff\u1dc0-\u1dff\u20d0-\u20ff"
-NAME = rf"[^\W\d][\w{_MARKS}]*"
+NAME = r"[^\W\d][\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff\u1dc0-\u1dff\u20d0-\u20ff]*"
 STRING = r'"(?:[^"\\\n]|\\.)*"'
-_DIGITS = r"[0-9]+(?:_[0-9]+)*"
-_TOKEN = re.compile(
-    rf"""[^\S\n]*(?:\#.*)?(?:
-        (?P<NAME>{NAME})
-      | (?P<NUMBER>0[xX][0-9a-fA-F]+|0[bB][01]+
-          |(?:{_DIGITS}(?:\.(?!\.)(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][+-]?[0-9]+)?)
-      | (?P<STRING>{STRING})
-      | (?P<END>[\n;]|\Z)
-      | (?P<SIGN>\.\.|->|\*\*|&&|\|\||(?://|<<|>>|[-+*/%&|^<>=!])=?|.)
-    )""",
-    re.VERBOSE,
-)
-_KINDS = {
-    text: kind
-    for kind, texts in {
-        "TYPE": "real word",
-        "UPDATE": "+= -= *= /= //= %= &= |= ^= <<= >>=",
-        "BINARY": "or and == != < <= > >= | ^ & << >> + * / // % **",
-        "PREFIX": "not ~",
-        "MINUS": "-",
-    }.items()
-    for text in texts.split()
-}
+
+_WORD_TYPES = {"real": "TYPE", "word": "TYPE", "and": "BINARY", "or": "BINARY", "not": "PREFIX"}
 # These are keywords only before what their pattern matches, and names elsewhere.
 _SOFT = {
-    **dict.fromkeys(("param", "input", "output"), re.compile(r"[^\S\n]+(?!(?:in|and|or)\b)\w")),
+    **dict.fromkeys(
+        ("param", "input", "output"), re.compile(r"[^\S\n]+(?!(?:in|and|or|if|else)\b)\w")
+    ),
     "import": re.compile(r"[^\S\n]*[\"'\w]"),
     "default": re.compile(r"\s*\{"),
     "reverse": re.compile(r"(?!\s*\.\.)"),
+    "step": re.compile(""),
 }
+_BLOCK_FOLLOWS = re.compile(r"\s*\{")
 # The words that a program which is written for others to run does not use as names.
 RESERVED = frozenset(
     "abs and break continue default else fn for if import in input max min mulhi not or output "  # noqa: SIM905
     "param print real require return reverse while word".split()
 )
-_HEADERS = frozenset({"if", "else", "while", "for", "fn", "default"})
-_BETWEEN_STATEMENTS = frozenset({"", "{", "}"})
+_HEADERS = frozenset({"IF", "ELSE", "WHILE", "FOR", "FN"})
+_BETWEEN_STATEMENTS = frozenset({"END", "LBRACE", "RBRACE"})
+_ENDS_OPERAND = frozenset({"NAME", "NUMBER", "RPAR", "RSQB"})
 
 
 class Token(NamedTuple):
@@ -56,56 +41,55 @@ class Token(NamedTuple):
     at: int
 
 
-class Scanner:
-    """`terminals` names the grammar's terminal for each keyword and sign that it spells out."""
+class PostLexer:
+    """Turns the tokens of Lark's lexer into those that the parser takes."""
 
-    def __init__(self, source: Source, terminals: dict[str, str]) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._kinds = terminals | _KINDS
         self.brackets: list[Token] = []  # those that are open
 
-    def __iter__(self) -> Iterator[Token]:
-        kinds, brackets, start = self._kinds, self.brackets, self._source.start
-        last = ""  # the text of the token before, within the statement
+    def process(self, stream: Iterable[lark.Token]) -> Iterator[Token]:
+        brackets, start, deepest = self.brackets, self._source.start, settings().max_nesting
+        last = "END"  # the type of the token before
         awaits_block = False
-        for match in _TOKEN.finditer(self._source.text):
-            kind = str(match.lastgroup)
-            text, at = match[kind], start + match.start(kind)
-            if kind == "END":
+        for found in stream:
+            text, kind, offset = str(found), found.type, found.start_pos or 0
+            at, end = start + offset, offset + len(text)
+            if kind == "LINE_END":
                 in_brackets = text != ";" and brackets and brackets[-1].text != "{"
-                awaited = awaits_block and text == "\n" and self._block_follows(match.end())
-                if not (last in _BETWEEN_STATEMENTS or last == "else" or in_brackets or awaited):
-                    last = ""
-                    yield Token(kind, text, at)
+                awaited = (
+                    awaits_block and text == "\n" and _BLOCK_FOLLOWS.match(self._source.text, end)
+                )
+                if not (last in _BETWEEN_STATEMENTS or last == "ELSE" or in_brackets or awaited):
+                    last = "END"
+                    yield Token(last, text, at)
                 continue
-            if text not in _SOFT:
-                kind = kinds.get(text, kind)
-            elif self._is_keyword(text, last, match.end()):
-                kind = kinds.get(text, "ROLE")
-            token = Token(kind, text, at)
+            if text in _SOFT:
+                keyword = "ROLE" if kind == "NAME" else kind
+                kind = keyword if self._is_keyword(text, last, end) else "NAME"
+            token = Token(_WORD_TYPES.get(text, kind), text, at)
             if text == "}" and last not in _BETWEEN_STATEMENTS:
                 yield Token("END", text, at)
             yield token
             if text in "([{":
                 brackets.append(token)
                 awaits_block &= text != "{"
-                if len(brackets) > settings().max_nesting:
+                if len(brackets) > deepest:
                     raise Mistake(too_deep(), at)
             elif text in ")]}":
                 brackets.pop()
-            elif text in _HEADERS and kind != "NAME":
+            elif kind == "DEFAULT" or (kind in _HEADERS and last in _BETWEEN_STATEMENTS):
                 awaits_block = True
-            last = text
+            last = token.type
+        if last not in _BETWEEN_STATEMENTS and not (brackets and brackets[-1].text != "{"):
+            yield Token("END", "", start + len(self._source.text))
         yield Token("$END", "", start + len(self._source.text.rstrip()))
 
-    def _block_follows(self, offset: int) -> bool:
-        return re.compile(r"\s*\{").match(self._source.text, offset) is not None
-
     def _is_keyword(self, word: str, last: str, end: int) -> bool:
-        if word == "default":
-            fits = last == "]" or (last.isidentifier() and last not in self._kinds)
+        if word in ("default", "step"):
+            fits = last in _ENDS_OPERAND
         else:
-            fits = last == "in" if word == "reverse" else last in _BETWEEN_STATEMENTS
+            fits = last == "IN" if word == "reverse" else last in _BETWEEN_STATEMENTS
         return fits and _SOFT[word].match(self._source.text, end) is not None
 
 

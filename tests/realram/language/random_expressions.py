@@ -76,7 +76,11 @@ class Expressions:
         def inner():
             return self.word(depth - 1)
 
-        match self.below(16 if depth > 0 else 3):
+        match self.below(18 if depth > 0 else 3):
+            case 16:
+                return f"({inner()} if {self.condition(depth - 1)} else {inner()})"
+            case 17:
+                return f"len({self.pick(self.names('W') + self.names('R'))})"
             case 1 | 2:
                 return self.pick(self.names("w"))
             case 3 | 4:
@@ -107,7 +111,9 @@ class Expressions:
         def inner():
             return self.real(depth - 1)
 
-        match self.below(16 if depth > 0 else 4):
+        match self.below(17 if depth > 0 else 4):
+            case 16:
+                return f"({inner()} if {self.condition(depth - 1)} else {inner()})"
             case 1:
                 return self.pick(DECIMALS)
             case 2:

@@ -109,6 +109,11 @@ class Generator(Expressions):
 
     def statement(self, depth):
         match self.below(16 if depth else 9):
+            case 1 if self.below(2):
+                target = self.pick(self.names("W") + self.names("R"))
+                sources = self.names("W") + self.names("R") * (target[0] == "R")
+                alike = [name for name in sources if self.visible[name] == self.visible[target]]
+                return "copy", target, self.pick(alike)
             case 2:
                 addition = "assign", tree("Wm[wt, 1]"), "+", tree(self.word(1))
                 return "block", [addition, ("assign", tree("wt"), "^", tree("1"))]
@@ -155,7 +160,8 @@ class Generator(Expressions):
         body = self.block(depth, **{counter: []})
         self.loops -= 1
         if kind != "while":
-            return "for", counter, kind, tree(start), tree(stop), body
+            step = self.pick([None, None, None, "2", "wt + 1", str(2**self.word_size - 1)])
+            return "for", counter, kind, tree(start), tree(stop), step and tree(step), body
         loop = "while", tree(condition), [("assign", tree(counter), "+", tree("1")), *body]
         return "block", [("declare", "", counter, [], None), loop]
 
@@ -210,8 +216,11 @@ def _line(statement):
         case "if", arms, otherwise:
             chain = [f"if {show(condition)} {block(body)}" for condition, body in arms]
             return " else ".join(chain + [block(otherwise)] * bool(otherwise))
-        case "for", name, order, start, stop, body:
-            return f"for {name} in {order}{show(start)}..{show(stop)} {block(body)}"
+        case "copy", target, source:
+            return f"{target} = {source}"
+        case "for", name, order, start, stop, step, body:
+            stride = f" step {show(step)}" if step else ""
+            return f"for {name} in {order}{show(start)}..{show(stop)}{stride} {block(body)}"
         case "while", condition, body:
             return f"while {show(condition)} {block(body)}"
         case "block", body:

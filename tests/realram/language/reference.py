@@ -66,6 +66,8 @@ def is_real(node):
             return isinstance(op, ast.Div) or is_real(left) or is_real(right)
         case ast.UnaryOp(ast.USub(), operand):
             return is_real(operand)
+        case ast.IfExp(_, value, otherwise):
+            return is_real(value) or is_real(otherwise)
         case ast.Call(ast.Name(name), arguments):
             inside = name in EITHER_TYPE and any(map(is_real, arguments))
             return inside or name == "real" or name[0] == "g"
@@ -117,8 +119,10 @@ class Reference:
                 cell[...] = self.apply(sign, old, new, real) if sign else new
             case "if", arms, otherwise:
                 self.block(next((body for test, body in arms if self.word(test)), otherwise))
-            case "for", name, order, start, stop, body:
-                counts = range(self.word(start), self.word(stop))
+            case "copy", target, source:
+                self.scope[target][...] = self.scope[source]
+            case "for", name, order, start, stop, step, body:
+                counts = range(self.word(start), self.word(stop), self.word(step) if step else 1)
                 for i in reversed(counts) if order else counts:
                     if self.breaks(body, **{name: np.array(i, object)}):
                         break
@@ -211,6 +215,10 @@ class Reference:
                 return 2**self.word_size - 1 - self.word(operand)
             case ast.UnaryOp(ast.Not(), operand):
                 return int(not self.word(operand))
+            case ast.IfExp(condition, value, otherwise):
+                return self.value(value if self.word(condition) else otherwise, real)
+            case ast.Call(ast.Name("len"), [array]):
+                return len(self.view(array))
             case ast.BoolOp(op, operands):
                 return int((all if isinstance(op, ast.And) else any)(map(self.word, operands)))
             case ast.Compare(left, [op], [right]):

@@ -39,7 +39,7 @@ def test_the_machine_agrees_with_the_reference(case):
         printed, run = outcome(program, case.values)
     except RealramError as error:
         printed, run = [], str(error)
-    if isinstance(run, str) and "--word-size" in run:
+    if isinstance(run, str) and "word_size" in run:
         event("the words are too short for its addresses")
         assert case.word_size <= 8
         assert printed == reference.printed[: len(printed)]

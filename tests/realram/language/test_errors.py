@@ -30,7 +30,13 @@ RULE = "nothing turns a real into a word"
         ("word k = 1 + @-1", "negative"),
         ("word k; if k > @-1 {}", "negative"),
         ("word k = @18446744073709551616", "64 bits"),
-        ("return @1e999999999", "--max-bits"),
+        ("return @1e999999999", "max_bits"),
+        ("real x; return @x^2", "write '**'"),
+        ("real x; return len(@x)", "len takes an array"),
+        ("real a[2]; word b[2] = @a", RULE),
+        ("real a[2]; real b[2, 2]; b = @a", "an array of 2 dimensions"),
+        ("for i in 0..9 step @-1 {}", "reverse"),
+        ("word c; return c @? 1 : 2", "a if condition else b"),
         ("real total; return @totl", "did you mean 'total'?"),
         ("fn square(real t) -> real { return t }; return @sqare(1)", "did you mean 'square'?"),
         ("fn f() -> real { return @late }; real late", "declared below"),
@@ -88,7 +94,7 @@ def test_an_error_gives_its_place_and_cause(marked, says):
 
 @pytest.mark.parametrize("unit", ["(", "-", "not ", "1 ** ", "a[", "f("])
 def test_deep_nesting_is_refused(unit):
-    with pytest.raises(realram.SourceError, match=r"nested.*--max-nesting"):
+    with pytest.raises(realram.SourceError, match=r"nested.*max_nesting"):
         realram.parse("return " + unit * 5000 + "1")
 
 
@@ -126,3 +132,23 @@ def test_a_damaged_program_or_listing_runs_or_gets_a_clear_error(case, as_listin
         assert re.match(r"p\.ra.?m:\d+:\d+: \S", str(error))
     except RealramError as error:
         assert str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("word i; while i >= 0 { i -= 1 }", "1:17: this comparison never fails"),
+        ("word i; if 0 > i - 1 { return 1 }", "1:14: this comparison never holds"),
+        ("word i; word d = abs(i - 3)", "1:18: words are unsigned"),
+        ("word n; return 2^n", "1:17: '\\^' is the exclusive or"),
+    ],
+)
+def test_a_doubtful_use_of_words_gets_a_warning(text, says):
+    with pytest.warns(SyntaxWarning, match=says):
+        realram.parse(text, "p.ram")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_same_on_reals_gets_none():
+    text = "word i; real d = abs(i - 3); return d if real(i - 1) < 0 and i > 0 else 7"
+    assert realram.parse(text).run().result == 7

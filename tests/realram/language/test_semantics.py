@@ -191,7 +191,7 @@ def test_faults(text, says):
     ],
 )
 def test_short_words_refuse_addresses_that_they_cannot_hold(text):
-    assert "--word-size" in fault(text, word_size=8).cause
+    assert "word_size" in fault(text, word_size=8).cause
 
 
 def test_calls_work_in_a_program_with_more_rows_than_a_word_can_count():
@@ -244,3 +244,45 @@ def test_deep_source_leaves_the_recursion_limit_as_it_was():
     with configured(max_nesting=5000):
         assert run("return " + "-(" * 2000 + "1" + ")" * 2000).result == 1
     assert sys.getrecursionlimit() == limit
+
+
+def test_new_keywords_are_still_names():
+    text = """
+    word len = 2; word step = 3; output word seen[3]; word k
+    for i in reverse step..step + 3 * len step len { seen[k] = i; k += 1 }
+    fn length(word n, word a[n]) -> word { return len(a) }
+    return length(3, seen) if len else step
+    """
+    run = realram.parse(text).run()
+    assert (run.result, run.outputs) == (3, {"seen": [7, 5, 3]})
+
+
+def test_a_step_neither_wraps_nor_is_zero():
+    program = realram.parse(
+        "param word s; word k\nfor i in 250..255 step s { k += 1 }\nreturn k", word_size=8
+    )
+    assert [program.run(s=s).result for s in (1, 4, 200)] == [5, 2, 1]
+    with pytest.raises(realram.Fault, match="step of a loop cannot be 0"):
+        program.run(s=0)
+
+
+def test_arrays_and_rows_are_copied_and_printed():
+    text = """
+    param word A[2, 2] = [[1, 2], [3, 4]]
+    param real C[2, 2] = A
+    real B[len(A), len(A[0])] = C
+    B[0] = B[1]; B[1, 1] /= 8
+    print("B", B, A[0])
+    real short[1] = A[0]
+    """
+    program = realram.parse(text)
+    for each in program, realram.parse(program.listing(), "copy.rasm"):
+        lines = []
+        with pytest.raises(realram.Fault, match="has size 2 but short needs 1"):
+            each.run(on_print=lines.append)
+        assert lines == ["B [[3, 4], [3, 1/2]] [1, 2]"]
+
+
+def test_a_result_type_spreads_along_a_chain_of_later_functions():
+    chain = "".join(f"fn f{i}() {{ return f{i + 1}() + 1 }}\n" for i in range(2000))
+    assert realram.parse(f"{chain}fn f2000() {{ return 0.5 }}\nreturn f0()").run().result == 2000.5
