@@ -13,6 +13,7 @@ from flint import fmpq
 
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.floats import enclosures
+from circuits.evaluation.modular import lane_work
 from circuits.ir.graph import Graph
 from circuits.ir.schedule import (
     ADD_PRODUCT,
@@ -23,7 +24,7 @@ from circuits.ir.schedule import (
     ZERO_SLOT,
     schedule,
 )
-from circuits.support.cost import Work, ranked
+from circuits.support.cost import SECOND, Work, ranked
 from circuits.support.kernels import Array, lean_kernel
 from circuits.support.rationals import nearest_float
 from circuits.support.settings import random_source
@@ -33,15 +34,24 @@ STABLE_DIGITS = 8  # half of float64's digits: what a stable circuit must keep
 
 # With the four fixed corners, the sample fills three vectors of eight lanes.
 _RANDOM_CORNERS, _INNER_POINTS = 12, 8
+_LANES = 32  # the usual sample is one block, and a thorough one needs no more memory
 _GRID = 1000  # inner points have three decimals: floats round them, and exact values stay short
 _LEAST_NORMAL = float(np.finfo(np.float64).smallest_normal)
 _UNDERFLOWED = float(np.finfo(np.float64).smallest_subnormal)  # stands for any smaller value but 0
 # Ball arithmetic has a kernel of its own to load or compile, which exact values do not need.
 _BALLS_START: Work = 20_000
+_BALL_GATE: Work = 1e-3  # measured, like the next
+_EXACT_START: Work = 200
+_CORNER_PRIMES = 32  # a typical exact value at a corner has a few hundred bits
+_MOST_CORNERS = 1 << 12  # a fault at one corner in 300 then escapes once in a million times
 
 
 def float_digits(
-    graph: Graph, parameters: Sequence[fmpq] = (), alternatives: Sequence[Graph] = ()
+    graph: Graph,
+    parameters: Sequence[fmpq] = (),
+    alternatives: Sequence[Graph] = (),
+    *,
+    thorough: bool = False,
 ) -> int:
     """The correct decimal digits, from 0 to 15, at the worst of 16 corners and 8 inner points.
 
@@ -54,6 +64,7 @@ def float_digits(
 
     `parameters` are the values of the graph's free parameters. `alternatives` are graphs known to
     compute the same function, such as a circuit's trace; they only make the true values cheaper.
+    `thorough` spends about a second on more corners, and on round points, where poles often lie.
 
     >>> from circuits.ir.builder import Builder
     >>> from circuits.ir.operations import ADD, SUB
@@ -66,6 +77,8 @@ def float_digits(
     """
     graph = graph.bound(parameters)
     sample = _sample(graph.variable_count)
+    if thorough:
+        sample = np.vstack((_round_points(graph), sample))
     found = plain_values(graph, sample / _GRID)
     graphs = sorted([graph, *(other.bound(parameters) for other in alternatives)], key=len)
     true = _true_values(graphs, sample)
@@ -99,6 +112,25 @@ def _sample(variable_count: int) -> Array:
     return np.vstack((corners * _GRID, source.choice(uneven, (_INNER_POINTS, variable_count))))
 
 
+def _round_points(graph: Graph) -> Array:
+    """Constant points, points of 0, 1/2 and 1, and all corners or else many random ones."""
+    n, source = graph.variable_count, random_source("round points")
+    count = int(
+        np.clip(SECOND / _exact_work(graph, _CORNER_PRIMES), _RANDOM_CORNERS, _MOST_CORNERS)
+    )
+    if n < count.bit_length():
+        corners = np.arange(1 << n)[:, None] >> np.arange(n) & 1
+    else:
+        corners = source.random((count, n)) < np.linspace(0, 1, count)[:, None]
+    constant = np.outer([_GRID // 4, _GRID // 2, 3 * _GRID // 4], np.ones(n, int))
+    halves = source.integers(3, size=(count // 8, n)) * (_GRID // 2)
+    return np.vstack((constant, halves, corners * _GRID))
+
+
+def _exact_work(graph: Graph, primes: float) -> Work:
+    return _EXACT_START + primes * lane_work(graph)
+
+
 def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
     """The value at each point, rounded to a float; NaN where every graph divides by zero.
 
@@ -107,9 +139,12 @@ def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
     variables, so on a large graph one such point stands for all that are left.
     """
     values = np.full(len(sample), nan)
-    # An exact value takes about a prime for every two variables, at 0.2 ns a gate and prime.
-    exact_work = len(graphs[0]) * graphs[0].variable_count * 1e-4
-    costs = {"exact": _INNER_POINTS * exact_work, "balls": _BALLS_START + len(graphs[0]) * 0.03}
+    # Each coordinate adds 20 bits to an exact value at an inner point: about half a prime.
+    exact_work = _exact_work(graphs[0], _CORNER_PRIMES + graphs[0].variable_count / 2)
+    costs = {
+        "exact": _INNER_POINTS * exact_work + len(sample) * _exact_work(graphs[0], _CORNER_PRIMES),
+        "balls": _BALLS_START + len(sample) * len(graphs[0]) * _BALL_GATE,
+    }
     if ranked("true_values", costs)[0] == "balls":
         for graph in graphs:
             if len(missed := np.flatnonzero(np.isnan(values))):
@@ -117,7 +152,7 @@ def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
                 values[missed] = np.where(settled, found, nan)[0]
         if not values.any():  # p is 0, or too small for floats: one exact value tells which
             values[-1] = nan
-    spare = max(1, int(costs["balls"] // max(exact_work, 1)))
+    spare = max(1, int(costs["balls"] // exact_work))
     known: dict[bytes, float] = {}
     for index in np.flatnonzero(np.isnan(values)).tolist():
         if index >= len(sample) - _INNER_POINTS and (spare := spare - 1) < 0:
@@ -145,12 +180,15 @@ def _exact_value(graphs: Sequence[Graph], point: Array) -> float:
 def plain_values(graph: Graph, points: Array) -> Array:
     """The output at each row of `points`, with one rounding a gate; NaN after a division by 0."""
     code, slots, outputs, _ = schedule(graph)
-    registers = np.empty((slots, len(points)))
-    registers[ZERO_SLOT], registers[ONE_SLOT] = 0, 1
     constants = np.array([nearest_float(constant) for constant in graph.constants], np.float64)
-    variables = np.ascontiguousarray(points.T, np.float64)
-    _run(code, registers, np.zeros(slots, np.bool_), variables, constants)
-    return registers[outputs[0]].copy()
+    values = np.empty(len(points))
+    for start in range(0, len(points), _LANES):
+        variables = np.ascontiguousarray(points[start : start + _LANES].T, np.float64)
+        registers = np.empty((slots, variables.shape[1]))
+        registers[ZERO_SLOT], registers[ONE_SLOT] = 0, 1
+        _run(code, registers, np.zeros(slots, np.bool_), variables, constants)
+        values[start : start + _LANES] = registers[outputs[0]]
+    return values
 
 
 @lean_kernel

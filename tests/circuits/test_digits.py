@@ -102,3 +102,15 @@ def test_parameters_take_the_values_given():
     graph = builder.finish(builder.gate(SUB, builder.gate(ADD, x, size), size))
     assert float_digits(graph, [fmpq(0)]) == 15
     assert float_digits(graph, [fmpq(10**20)]) == 0
+
+
+@pytest.mark.parametrize("pole", ["one corner", "the centre"])
+def test_a_thorough_sample_finds_rare_poles(pole):
+    builder = Builder(10)
+    weights = [builder.constant(2**i) for i in range(10)]
+    number = builder.fold(ADD, builder.gates(MUL, builder.variables, weights))
+    divisor = builder.gate(SUB, number, builder.constant(357 if pole == "one corner" else 511.5))
+    graph = builder.finish(builder.gate(DIV, ONE, divisor))
+    assert float_digits(graph) >= 10
+    assert float_digits(graph, thorough=True) == 0
+    assert float_digits(builder.finish(divisor), thorough=True) >= 10
