@@ -3,7 +3,8 @@
 Each operation adds its own rounding error to the error that its operands pass on (van der Hoeven,
 "Ball arithmetic", 2009). A ball is either exactly zero, or reaches at least TINY from zero.
 
-The helpers without an underscore take floats or vectors, and serve other kinds of ball too.
+The lanes bound each rounding error, which needs no branch. `ball_sum`, `ball_product` and
+`ball_quotient` work on one ball at a time and compute the error, so an exact result has radius 0.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ TOLERANCE = 9.9e-10  # the promised relative error of 1e-9, less room for terms 
 ROUNDING = 2.0**-53  # the relative error of one operation
 INFLATION = 1 + 2.0**-48  # covers the few roundings in computing a radius itself
 TINY = 2.0**-1022  # covers what an operation can lose below the normal floats
+_SAFE = 2.0**-800  # the rounding error of a product this large is itself a float
 
 _get, _put = number_access(2)
 
@@ -45,6 +47,35 @@ def inverse_radius(a: float, radius: float, inverse: float) -> float:
     """How far 1/(a ± radius) can be from `inverse` = 1/a, or NaN if the ball comes near zero."""
     gap = abs(a) - radius
     return if_less(radius, gap, radius / gap * abs(inverse), np.nan)
+
+
+@inlined
+def ball_sum(a: float, a_radius: float, b: float, b_radius: float) -> Ball:
+    total, error = two_sum(a, b)
+    return total, (a_radius + b_radius + abs(error)) * INFLATION
+
+
+@inlined
+def ball_product(a: float, a_radius: float, b: float, b_radius: float) -> Ball:
+    value = a * b
+    radius = product_radius(a, a_radius, b, b_radius, abs(fma(a, b, -value))) * INFLATION
+    if radius == 0:
+        has_zero = abs(a) + a_radius == 0 or abs(b) + b_radius == 0
+        if has_zero or (a_radius + b_radius == 0 and abs(value) > _SAFE):
+            return value, 0.0
+    return value, radius + TINY
+
+
+@inlined
+def ball_quotient(a: float, a_radius: float, b: float, b_radius: float) -> Ball:
+    """The radius is infinite if the divisor's ball holds zero."""
+    if not abs(b) > b_radius:
+        return 0.0, np.inf
+    value = a / b
+    remainder = abs(fma(-value, b, a)) + a_radius + abs(value) * b_radius
+    if remainder == 0 and (a == 0 or (b_radius == 0 and abs(a) > _SAFE)):
+        return value, 0.0
+    return value, (remainder + TINY) / (abs(b) - b_radius) * INFLATION + TINY
 
 
 @inlined

@@ -148,12 +148,16 @@ class Rationals(NamedTuple):
     @classmethod
     def of(cls, values: Sequence[fmpq]) -> "Rationals":
         distinct: dict[int, int] = {}
-        which = [distinct.setdefault(int(value.q), len(distinct)) for value in values]
+        count = len(values)
+        which = [distinct.setdefault(int(value.q), count + len(distinct)) for value in values]
         integers = [int(value.p) for value in values] + list(distinct)
-        parts = [z.to_bytes(z.bit_length() // 32 * 4 + 4, signed=True) for z in integers]
-        limbs = np.frombuffer(b"".join(parts), ">u4").astype(np.int64)
-        ends = np.array([len(part) // 4 for part in parts], np.int64).cumsum()
-        return cls(limbs, ends, np.array(which, np.int64) + len(values))
+        if max(map(int.bit_length, integers), default=0) < 32:  # the usual case, and twice as fast
+            limbs, ends = np.array(integers, np.int64), np.arange(1, len(integers) + 1)
+        else:
+            parts = [z.to_bytes(z.bit_length() // 32 * 4 + 4, signed=True) for z in integers]
+            limbs = np.frombuffer(b"".join(parts), ">u4").astype(np.int64)
+            ends = np.array([len(part) // 4 for part in parts], np.int64).cumsum()
+        return cls(limbs, ends, np.array(which, np.int64))
 
     def __call__(self, moduli: Array) -> Array:
         """(rationals, 1, lanes); NaN throughout a lane whose prime divides a denominator."""

@@ -32,6 +32,7 @@ _ROUND_WORK: Work = 130  # one round of residues, however few
 _PRIME_WORK: Work = 10  # a prime's share of reconstruction
 _OUTPUT_WORK: Work = 0.1  # the same, for each further output
 _GATE_WORK: Work = 0.25  # a gate of the loop, on short values
+_BIT_WORK: Work = 1e-4  # each bit of a long value that meets a short one
 
 _FAVOUR = 8  # the favourite's share of the work, so that a wrong bet wastes an eighth
 # If an intermediate value passes the limit on bits, residues go on until the answer is known to be
@@ -161,13 +162,15 @@ class _Loop:
             inputs = point if self._which is None else [point[i] for i in self._which.tolist()]
             self._values = leaf_values(graph, inputs, graph.constants)
             self._steps = gate_steps(graph, self._values)
-        spent, short = 0.0, min(_SHORT_BITS, self._alarm)
+        spent, short, long = 0.0, min(_SHORT_BITS, self._alarm), min(_LONG_BITS, self._alarm)
         try:
             for done, (op, a, b, value) in enumerate(self._steps, 1):
                 spent += _GATE_WORK
                 if (bits := value.height_bits()) > short:
-                    spent += _operation_work(op, a, b, bits)
-                    if bits > min(_LONG_BITS, self._alarm):
+                    spent += _BIT_WORK * bits
+                    if b.height_bits() > short < a.height_bits():
+                        spent += _long_work(op, a, b, bits)
+                    if bits > long and (op == DIV or bits > self.longest):
                         self._note_long(bits, b if op == DIV else None, self._done + done)
                 if spent > work or self.overflows:
                     self._done, self.spent = self._done + done, self.spent + spent
@@ -206,15 +209,15 @@ class _Loop:
         return False
 
 
-def _operation_work(op: int, a: fmpq, b: fmpq, bits: int) -> Work:
-    """FLINT's time for a result of `bits` bits: a fit, right to a factor of 3 up to 10^6 bits.
+def _long_work(op: int, a: fmpq, b: fmpq, bits: int) -> Work:
+    """FLINT's time on two long operands: a fit, right to a factor of 3 up to 10^6 bits.
 
     The products are linear in the longer operand. A gcd is needed where two long parts meet and one
     of them is a denominator, unless the gate is a square.
     """
     words = min(a.height_bits(), b.height_bits()) / 64
-    work = bits * 1e-4 * max(1, words**0.5 / 4)
-    if words > 1 and a is not b:
+    work = _BIT_WORK * bits * words**0.5 / 4
+    if a is not b:
         below = a.q.bit_length(), (b.p if op == DIV else b.q).bit_length()
         words = min(words, (min(below) if is_additive(op) else max(below)) / 64)
         work += 0.2 * words + 0.04 * words**1.5

@@ -31,11 +31,13 @@ from circuits.support.settings import settings
 from circuits.support.vectors import whole_vectors
 
 # Measured, for one lane.
-_GATE_WORK: Work = 1.3e-4
-_INVERSION_WORK: Work = 1e-2
+_STEP_WORK: Work = 2e-4
+_INVERSION_WORK: Work = 5e-3
 _OUTPUT_WORK: Work = 2e-3
 
-_SMALL_PRIMES = prod((3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47))  # fits one word
+# Candidates for primes skip the multiples of 2, 3 and 5, and cover 15/16 of the 50-bit numbers.
+_LEAST, _PRIME_TO_30 = 30 * (2 ** (PRIME_BITS - 1) // 30 + 1), (1, 7, 11, 13, 17, 19, 23, 29)
+_SMALL_PRIMES = prod((7, 11, 13, 17, 19, 23, 29))  # one digit of Python's, so its gcd is quick
 _run = lane_kernel(RESIDUES)
 
 
@@ -57,9 +59,9 @@ def _primes(seed: int, draw: int, batches: int) -> Array:
     wanted = len(found) + max(4, len(found) // 4)
     bits = Random(f"{seed} {draw} {batches}").getrandbits  # starts far faster than NumPy's
     while len(found) < wanted:
-        odd = bits(PRIME_BITS) | 1 << PRIME_BITS - 1 | 1
-        if gcd(odd, _SMALL_PRIMES) == 1 and fmpz(odd).is_probable_prime():
-            found[odd] = None
+        candidate = _LEAST + 30 * bits(PRIME_BITS - 6) + _PRIME_TO_30[bits(3)]
+        if gcd(candidate, _SMALL_PRIMES) == 1 and fmpz(candidate).is_probable_prime():
+            found[candidate] = None
     return np.array(list(found), np.float64)
 
 
@@ -81,12 +83,10 @@ def _constants(graph: Graph) -> Rationals:
     return Rationals.of(graph.constants)
 
 
-@cached_per_graph
 def lane_work(graph: Graph) -> Work:
     """The work of `residues` for each lane."""
-    divisors = np.unique(graph.right[graph.op == DIV]) if graph.divides else ()
-    ends = _INVERSION_WORK * len(divisors) + _OUTPUT_WORK * len(graph.outputs)
-    return _GATE_WORK * len(graph) + ends
+    code, _, outputs, inversions = schedule(graph)
+    return _STEP_WORK * len(code) + _INVERSION_WORK * inversions + _OUTPUT_WORK * len(outputs)
 
 
 def residues(

@@ -124,7 +124,7 @@ class Reconstruction:
     def _guess(self, give_up: bool) -> bool:
         """Guess the unknown values, each from the denominator of the last; False on giving up."""
         table = np.concatenate(self._guessing.tables, axis=1)
-        basis = _chinese_remainders(tuple(self._guessing.primes))
+        basis = chinese_remainders(tuple(self._guessing.primes))
         unknown = [index for index, value in enumerate(self.values) if value is None]
         start, size = 0, 1  # batches grow, so that giving up early wastes little
         while batch := unknown[start : start + size]:
@@ -185,7 +185,7 @@ class _ChineseRemainders:
         return sums[:, 0]
 
 
-_chinese_remainders = lru_cache(maxsize=32)(_ChineseRemainders)  # more than the rounds of one value
+chinese_remainders = lru_cache(maxsize=32)(_ChineseRemainders)  # more than the rounds of one value
 
 
 def rational_reconstruction(residue: int, modulus: int) -> fmpq | None:
@@ -222,12 +222,15 @@ def _euclid(a: Any, b: Any, drop: int) -> tuple[Matrix, bool]:
     goal = a.bit_length() - drop
     p, q, u, v = 1, 0, 0, 1
     if drop <= _PLAIN_BITS:
-        a, b = int(a), int(b)
-        while a.bit_length() > goal and b:
+        first, second = a, b = int(a), int(b)
+        long = 1 << GAP
+        while b and a.bit_length() > goal:
             quotient, remainder = divmod(a, b)
-            if quotient.bit_length() > GAP:
+            if not -long < quotient < long:
                 break
-            a, b, p, q, u, v = b, remainder, u, v, p - quotient * u, q - quotient * v
+            a, b = b, remainder
+            q, v = v, q - quotient * v
+        p, u = (a - q * second) // first, (b - v * second) // first
         return (fmpz(p), fmpz(q), fmpz(u), fmpz(v)), a.bit_length() > goal
     stopped = False
     while not stopped and (left := a.bit_length() - goal) > 0:

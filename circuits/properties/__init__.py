@@ -5,6 +5,7 @@ from circuits.properties.degrees import degree
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
+    multilinearity_work,
     nonaffine_variable,
 )
 from circuits.properties.summary import describe
@@ -17,5 +18,6 @@ __all__ = [
     "is_semantically_multilinear",
     "is_syntactically_multilinear",
     "longest_constant",
+    "multilinearity_work",
     "nonaffine_variable",
 ]

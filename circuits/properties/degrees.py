@@ -1,33 +1,62 @@
 """The true degree of a graph's output, in its variables."""
 
+from math import inf
+
 import numpy as np
 
 from circuits.domains.residues import multiply, reduce
 from circuits.evaluation.interpolation import least_degree
-from circuits.evaluation.modular import rational_residues, residues
+from circuits.evaluation.modular import lane_work, rational_residues, residues
+from circuits.evaluation.reconstruct import Pole
 from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
 from circuits.ir.operations import CONST, MUL, SUB, VAR
-from circuits.properties.trials import Line, lanes_at_once, random_lines
+from circuits.properties.trials import Line, lanes_at_once, trials
+from circuits.support.cost import Work, ranked
 from circuits.support.kernels import Array, kernel, lean_kernel
 
-_MAX_TERMS_HELD = 1 << 25
+# Measured.
+_TERM_WORK: Work = 0.02  # a node, with one leading term
+_VALUE_WORK: Work = 1  # a value's share of interpolation
+_LEADING_START: Work = 2000  # loading a kernel that small graphs can do without
+
+_MAX_TERMS_HELD = 1 << 25  # 256 MB
+_FIRST_VALUES = 32  # fewer take no less time
 
 
 def degree(graph: Graph, bound: int) -> int | None:
     """The output's total degree, or None if it is no polynomial of degree at most `bound`.
 
-    The zero polynomial has degree 0. This is the greatest degree on a few random lines.
+    The zero polynomial has degree 0. This is the greatest degree on a few random lines, where it
+    is found by a strategy of the job "degree". "leading_terms" carries each node's highest terms,
+    and gives up if too many of them cancel. "interpolation" takes a value for each degree.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import DIV
+    >>> builder = Builder(2)
+    >>> x, y = builder.variables
+    >>> degree(builder.finish(builder.gate(DIV, builder.power(builder.gate(MUL, x, y), 2), y)), 10)
+    3
     """
     degrees = formal_degrees(graph)
     formal, greatest = degrees[graph.output], 0
-    has_leading_terms = not graph.divides and degrees.max() < 2**62
-    for line in random_lines(graph.input_count, graph.digest, graph.parameter_count):
-        found = _by_leading_terms(graph, line, min(bound, formal)) if has_leading_terms else None
-        if found is None:
-            has_leading_terms = False
-            found = _by_interpolation(graph, line, int(min(bound, formal)))
-        if found > min(bound, formal):
+    most = int(min(bound, formal))
+    can_lead = not graph.divides and degrees.max() < 2**62  # degrees must fit an int64
+    costs = {
+        "leading_terms": _LEADING_START + _TERM_WORK * len(graph) if can_lead else inf,
+        "interpolation": (most + 2) * (lane_work(graph) + _VALUE_WORK),
+    }
+    strategies = ranked("degree", costs)
+
+    def on_line(line: Line) -> int:
+        if strategies[0] == "leading_terms":
+            if (found := _by_leading_terms(graph, line, most)) is not None:
+                return found
+            del strategies[0]
+        return _by_interpolation(graph, line, most)
+
+    for found in trials(graph, on_line):
+        if found > most:
             return None
         greatest = max(greatest, found)
         if greatest == formal and not graph.divides:
@@ -37,7 +66,9 @@ def degree(graph: Graph, bound: int) -> int | None:
 
 def _by_leading_terms(graph: Graph, line: Line, bound: float) -> int | None:
     """The degree on the line, unless so many terms cancel that interpolation is cheaper."""
-    constants = rational_residues(graph.constants, np.array([line.prime])).ravel()
+    constants = rational_residues(graph.constants, np.array([line.prime])).flatten()
+    if np.isnan(constants).any():
+        raise Pole
     terms = 1
     while terms == 1 or (terms**2 <= bound and terms * len(graph) <= _MAX_TERMS_HELD):
         top, floor = _leading_terms(*graph.arrays, constants, *line, terms)
@@ -68,6 +99,8 @@ def _leading_terms(
         a, b, high, low = left[node], right[node], 0, -1
         if op[node] == CONST:
             held[node, 0] = constants[a]
+        elif op[node] == VAR and direction[a] == 0:
+            held[node, 0] = base[a]
         elif op[node] == VAR:
             high, held[node, 0] = 1, direction[a]
             if terms > 1:
@@ -101,13 +134,13 @@ def _by_interpolation(graph: Graph, line: Line, bound: int) -> int:
     values: list[int] = []
     step = lanes_at_once(graph.input_count)
     while True:
-        wanted = min(max(32, 2 * len(values)), bound + 2)
+        wanted = min(max(_FIRST_VALUES, 2 * len(values)), bound + 2)
         for start in range(len(values), wanted, step):
             points = np.empty((graph.input_count, min(step, wanted - start)))
             _fill_points(points, *line, start)
             outputs, defined = residues(graph, np.full(points.shape[1], line.prime), points)
             if not defined.all():
-                return 0  # a pole on the line, which therefore shows nothing
+                raise Pole
             values += outputs[0].astype(np.int64).tolist()
         found = least_degree(values, int(line.prime))
         if found < wanted - 1 or found > bound:

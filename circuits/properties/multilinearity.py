@@ -1,35 +1,49 @@
-"""The three kinds of multilinearity: syntactic, semantic, and of the output alone."""
+"""The three kinds of multilinearity: syntactic, semantic, and of the output alone.
 
-from collections.abc import Iterator
+All are about the variables. Parameters may occur to any power, and in divisors.
+
+The job "multilinearity" has two strategies. "differences" takes a second difference in each
+repeated variable, which costs two evaluations for each. "hessian" finds all second derivatives at
+once: in linear time on sums and chains, while on dense graphs it gives up.
+"""
+
+from functools import partial
 
 import numpy as np
 
-from circuits.evaluation.modular import node_residues, residues
+from circuits.evaluation.modular import lane_work, node_residues, residues
+from circuits.evaluation.reconstruct import Pole
 from circuits.ir.graph import Graph, cached_per_graph
-from circuits.ir.operations import DIV, MUL, VAR, is_leaf, is_multiplicative
-from circuits.properties.trials import TRIALS, Line, lanes_at_once, random_lines
-from circuits.support.kernels import Array, kernel, lean_kernel
+from circuits.properties import hessian
+from circuits.properties.scopes import Ranges, repeated_variables, scope_ranges
+from circuits.properties.trials import TRIALS, Line, lanes_at_once, trials
+from circuits.support.cost import SECOND, Work, ranked
+from circuits.support.kernels import Array
 from circuits.support.progress import progress
 
-_MAX_WORDS_HELD = 1 << 23
+_HESSIAN_START: Work = SECOND / 20  # for its own kernels, which small graphs need not load
+_COORDINATE_WORK: Work = 2e-3  # measured: copying one coordinate of one point into its lane
 
 
 def is_syntactically_multilinear(graph: Graph) -> bool:
     """Whether the operands of each product share no variable, and no divisor holds one."""
-    return not any(len(group) for group in _doubtful_groups(graph))
+    return not any(map(len, repeated_variables(graph, scope_ranges(graph))))
 
 
 def is_semantically_multilinear(graph: Graph) -> bool:
     """Whether every node is multilinear."""
-    for group in _doubtful_groups(graph):
-        for line in random_lines(graph.input_count, graph.digest) if len(group) else ():
-            middle = node_residues(graph, line.prime, line.base)
-            for variable in group:
-                points = _neighbours(line, np.array([variable])).T.copy()
-                before, after = (node_residues(graph, line.prime, point) for point in points)
-                if _bends(before, middle, after, line.prime).any():
-                    return False
-    return True
+
+    def bends(variables: Array, line: Line) -> bool:
+        middle = node_residues(graph, line.prime, line.base)
+        for variable in variables:
+            points = _neighbours(line, np.array([variable])).T
+            before, after = (node_residues(graph, line.prime, point) for point in points)
+            if _second_differences(before, middle, after, line.prime).any():
+                return True
+        return False
+
+    groups = filter(len, repeated_variables(graph, scope_ranges(graph)))
+    return not any(any(trials(graph, partial(bends, group))) for group in groups)
 
 
 @cached_per_graph
@@ -37,24 +51,73 @@ def nonaffine_variable(graph: Graph) -> int | None:
     """A variable in which the output is not affine, or None if the output is multilinear.
 
     A variable that is returned is certain. None errs with probability below 2^-64.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import MUL
+    >>> builder = Builder(2)
+    >>> x, y = builder.variables
+    >>> nonaffine_variable(builder.finish(builder.gate(MUL, x, builder.power(y, 2))))
+    1
     """
     if len(graph.outputs) > 1:
         graph = graph.select(graph.output)
-    doubtful = np.sort(np.concatenate([np.empty(0, int), *_doubtful_groups(graph)]))
-    if not len(doubtful):
+    ranges = scope_ranges(graph)
+    groups = filter(len, repeated_variables(graph, ranges))
+    repeated = np.empty(0, np.int64)
+    # Finding every repeated variable is quadratic too, so stop once they are known to be many.
+    for group in groups:
+        repeated = np.concatenate((repeated, group))
+        costs = {
+            "differences": _differences_work(graph, len(repeated)),
+            "hessian": _HESSIAN_START + TRIALS * hessian.NODE_WORK * len(graph),
+        }
+        if ranked("multilinearity", costs)[0] == "hessian":
+            # Giving up then wastes a sixteenth of what the differences can take.
+            allowed = _differences_work(graph, len(ranges.suspects)) / (4 * TRIALS)
+            if (bent := _by_hessian(graph, ranges, max(allowed, costs["hessian"]))) is not None:
+                return int(bent[0]) if len(bent) else None
+            break
+    repeated = np.sort(np.concatenate([repeated, *groups]))
+    return _by_differences(graph, repeated) if len(repeated) else None
+
+
+def multilinearity_work(graph: Graph) -> Work:
+    """About the most that `nonaffine_variable` can take."""
+    return _differences_work(graph, len(scope_ranges(graph).suspects))
+
+
+def _differences_work(graph: Graph, variables: int) -> Work:
+    return 2 * TRIALS * variables * (lane_work(graph) + _COORDINATE_WORK * graph.input_count)
+
+
+def _by_hessian(graph: Graph, ranges: Ranges, work: Work) -> Array | None:
+    """Some variables in which the output is not affine, if there are any; None on giving up."""
+
+    def bent(line: Line) -> Array | None:
+        diagonal = hessian.hessian_diagonal(graph, ranges, line.prime, line.base, work)
+        return None if diagonal is None else np.flatnonzero(diagonal % line.prime)
+
+    for found in trials(graph, bent):
+        if found is None or len(found):
+            break
+    return found
+
+
+def _by_differences(graph: Graph, variables: Array) -> int | None:
+    step = lanes_at_once(graph.input_count) // 2 - 1  # one more lane holds the middle point
+
+    def bent(line: Line) -> int | None:
+        for group in np.split(variables, range(step, len(variables), step)):
+            points = np.column_stack((_neighbours(line, group), line.base))
+            values = residues(graph, np.full(points.shape[1], line.prime), points)[0][0]
+            bends = _second_differences(values[:-1:2], values[-1], values[1::2], line.prime)
+            if bends.any():
+                return int(group[bends.argmax()])
+            advance(len(group))
         return None
-    step = lanes_at_once(graph.input_count) // 2 - 1
-    with progress("Testing multilinearity", TRIALS * len(doubtful)) as advance:
-        for line in random_lines(graph.input_count, graph.digest):
-            for group in np.split(doubtful, range(step, len(doubtful), step)):
-                points = np.column_stack((_neighbours(line, group), line.base))
-                outputs, defined = residues(graph, np.full(points.shape[1], line.prime), points)
-                values = np.where(defined, outputs[0], np.nan)
-                bends = _bends(values[:-1:2], values[-1], values[1::2], line.prime)
-                if bends.any():
-                    return int(group[bends.argmax()])
-                advance(len(group))
-    return None
+
+    with progress("Testing multilinearity", TRIALS * len(variables)) as advance:
+        return next((found for found in trials(graph, bent) if found is not None), None)
 
 
 def _neighbours(line: Line, variables: Array) -> Array:
@@ -66,86 +129,9 @@ def _neighbours(line: Line, variables: Array) -> Array:
     return points
 
 
-def _bends(before: Array, middle: Array, after: Array, prime: float) -> Array:
-    """Where the second difference is defined and not zero."""
+def _second_differences(before: Array, middle: Array, after: Array, prime: float) -> Array:
+    """Where they are not zero."""
     second = np.abs(before + after - 2 * middle)
+    if np.isnan(second).any():
+        raise Pole
     return (second > 0) & (second != prime)
-
-
-def _doubtful_groups(graph: Graph) -> Iterator[Array]:
-    """The variables that both operands of a product, or a divisor, hold: some at a time."""
-    rank, low, high, overlaps = _ranges(*graph.arrays, graph.variable_count)
-    suspects = np.flatnonzero(np.cumsum(overlaps))
-    if not len(suspects):
-        return
-    by_rank = np.argsort(rank)
-    words = max(1, min(16, -(-len(suspects) // 64), _MAX_WORDS_HELD // len(graph)))
-    scopes = np.empty((len(graph), words), np.int64)
-    for ranks in np.split(suspects, range(64 * words, len(suspects), 64 * words)):
-        variables = by_rank[ranks]
-        bit = np.full(graph.variable_count, -1)
-        bit[variables] = np.arange(len(ranks))
-        shared = np.zeros(words, np.int64)
-        _share(*graph.arrays, low, high, ranks[0], ranks[-1], bit, scopes, shared)
-        yield variables[shared[bit[variables] >> 6] >> (bit[variables] & 63) & 1 == 1]
-
-
-@kernel
-def _ranges(op: Array, left: Array, right: Array, variable_count: int) -> tuple[Array, ...]:
-    """Rank the variables by first use, and find the least and greatest rank under each node.
-
-    The running sum of `overlaps` is non-zero at each rank that may be doubtful.
-    """
-    rank, used = np.full(variable_count, variable_count), 0
-    low, high = np.full(len(op), variable_count, np.int32), np.full(len(op), -1, np.int32)
-    overlaps = np.zeros(variable_count + 1, np.int64)
-    for node in range(len(op)):
-        if is_leaf(op[node]):
-            continue
-        a, b = left[node], right[node]
-        for side in (a, b):
-            if op[side] == VAR and left[side] < variable_count:
-                if rank[left[side]] == variable_count:
-                    rank[left[side]] = used
-                    used += 1
-                low[side] = high[side] = rank[left[side]]
-        low[node], high[node] = min(low[a], low[b]), max(high[a], high[b])
-        if op[node] == DIV:
-            a = b
-        first, last = max(low[a], low[b]), min(high[a], high[b])
-        if is_multiplicative(op[node]) and first <= last:
-            overlaps[first] += 1
-            overlaps[last + 1] -= 1
-    return rank, low, high, overlaps
-
-
-@lean_kernel
-def _share(
-    op: Array,
-    left: Array,
-    right: Array,
-    low: Array,
-    high: Array,
-    first: int,
-    last: int,
-    bit: Array,
-    scopes: Array,
-    shared: Array,
-) -> None:
-    """Set the bits of `shared` for the doubtful variables with ranks from `first` to `last`."""
-    for node in range(len(op)):
-        if low[node] > last or high[node] < first:
-            continue
-        a, b = left[node], right[node]
-        if op[node] == VAR:
-            for word in range(len(shared)):
-                scopes[node, word] = (bit[a] >> 6 == word) << (bit[a] & 63)
-            continue
-        # The scopes of nodes out of range are stale, and are masked away.
-        a_mask = -(low[a] <= last and high[a] >= first)
-        b_mask = -(low[b] <= last and high[b] >= first)
-        multiplies, divides = -(op[node] == MUL), -(op[node] == DIV)
-        for word in range(len(shared)):
-            of_a, of_b = scopes[a, word] & a_mask, scopes[b, word] & b_mask
-            scopes[node, word] = of_a | of_b
-            shared[word] |= of_b & (of_a & multiplies | divides)

@@ -1,0 +1,213 @@
+"""The diagonal of a graph's Hessian modulo a prime, often in linear time.
+
+This is edge pushing (Gower and Mello, "A new framework for the computation of Hessians", 2012).
+The output's change to second order is a sum of terms c·du·dw over pairs of nodes. Going backwards,
+each product or quotient adds its own terms, and du is replaced by the changes of u's operands,
+until only inputs remain.
+
+Only the terms dxᵢ² are wanted. So a pair is dropped as soon as its two nodes cannot share a
+variable, which keeps a chain such as (Σ xᵢ)² or a forward recursion down to a few pairs at a time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from circuits.domains.residues import invert, multiply, multiply_add, reduce
+from circuits.evaluation.modular import node_residues
+from circuits.evaluation.reconstruct import Pole
+from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV, MUL, SUB, VAR, is_gate
+from circuits.properties.scopes import Ranges
+from circuits.support.cost import Work
+from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
+
+NODE_WORK: Work = 0.15  # measured, with one pair pushed for each node
+_PAIR_WORK: Work = 0.02  # measured
+_PAIRS_PER_NODE = 4  # held at once; they take about as much memory as the other tables
+# Two wide operands that list their variables in different orders would make many pairs. If such
+# gates are few, each gets two whole reverse passes instead.
+_WIDE, _FEW_WIDE = 64, 32
+# The cells of `counts`: the head of the free list, the pairs ever used, and those still allowed.
+_FREE, _USED, _ALLOWED = range(3)
+
+
+class _Pairs(NamedTuple):
+    """The terms c·du·dw, in a linked list at whichever of u and w is replaced first."""
+
+    first: Array  # for each node; 0 ends a list
+    following: Array
+    other: Array
+    factor: Array
+    counts: Array
+    turn: Array  # for each node, its place in the order of gates; -1 for a leaf
+    low: Array
+    high: Array
+    diagonal: Array  # by the variables' ranks
+
+
+def hessian_diagonal(
+    graph: Graph, ranges: Ranges, prime: float, point: Array, work: Work
+) -> Array | None:
+    """Half of ∂²p/∂xᵢ² for each variable, up to multiples of the prime; None past `work`."""
+    values = node_residues(graph, prime, point)
+    if np.isnan(values).any():
+        raise Pole
+    slopes = np.zeros((len(graph), 2))
+    _slopes(*graph.arrays, values, prime, slopes)
+    weights = _adjoints(graph, slopes, prime, graph.output)
+    diagonal = np.zeros(graph.variable_count + 1)  # the last is for the unused variables
+    wide = _wide_products(graph, ranges)
+    for node in wide.tolist() if len(wide) <= _FEW_WIDE else ():
+        a, b = (
+            _by_rank(graph, ranges, _adjoints(graph, slopes, prime, side[node]), prime)
+            for side in (graph.left, graph.right)
+        )
+        _add_products(diagonal, a, b, weights[node], prime)
+        weights[node] = 0
+
+    # Gates are sorted by their last variable, so chains that were built one after the other are
+    # taken apart side by side. An operand still comes before its gate.
+    gates = np.flatnonzero(is_gate(graph.op))
+    order = gates[np.argsort(ranges.high[gates], kind="stable")]
+    turn = np.full(len(graph), -1, np.int32)
+    turn[order] = np.arange(len(order))
+    room = _PAIRS_PER_NODE * len(graph) + 2 * _WIDE**2
+    first, following, other = (np.zeros(size, np.int32) for size in (len(graph), room, room))
+    counts = np.array([0, 1, min(work / _PAIR_WORK, 2.0**62)], np.int64)
+    pairs = _Pairs(
+        first, following, other, np.zeros(room), counts, turn, ranges.low, ranges.high, diagonal
+    )
+    _push_all(*graph.arrays, order, slopes, weights, prime, pairs, np.zeros(len(graph)))
+    return diagonal[ranges.rank] if counts[_ALLOWED] >= 0 else None
+
+
+def _wide_products(graph: Graph, ranges: Ranges) -> Array:
+    nodes = np.flatnonzero(graph.op == MUL)
+    a, b = graph.left[nodes], graph.right[nodes]
+    shared = np.minimum(ranges.high[a], ranges.high[b]) - np.maximum(ranges.low[a], ranges.low[b])
+    return nodes[shared >= _WIDE]
+
+
+def _adjoints(graph: Graph, slopes: Array, prime: float, node: int) -> Array:
+    """The derivative of `node` in every node."""
+    adjoints = np.zeros(len(graph))
+    adjoints[node] = 1
+    _reverse_pass(*graph.arrays, slopes, prime, adjoints)
+    return adjoints
+
+
+def _by_rank(graph: Graph, ranges: Ranges, adjoints: Array, prime: float) -> Array:
+    """The gradient in the variables. A graph from a file may have several leaves for one."""
+    leaves = np.flatnonzero((graph.op == VAR) & (ranges.high >= 0))
+    gradient = np.zeros(graph.variable_count + 1, object)
+    np.add.at(gradient, ranges.high[leaves], adjoints[leaves].astype(np.int64).astype(object))
+    return (gradient % int(prime)).astype(np.float64)
+
+
+@lean_kernel
+def _add_products(total: Array, a: Array, b: Array, weight: float, prime: float) -> None:
+    for index in range(len(total)):
+        product = multiply(a[index], b[index], prime, 1 / prime)
+        total[index] = multiply_add(product, weight, total[index], prime, 1 / prime)
+
+
+@lean_kernel
+def _slopes(
+    op: Array, left: Array, right: Array, values: Array, prime: float, slopes: Array
+) -> None:
+    """The derivatives of each gate in its two operands."""
+    for node in range(len(op)):
+        if op[node] == MUL:
+            slopes[node, 0], slopes[node, 1] = values[right[node]], values[left[node]]
+        elif op[node] == DIV:
+            slopes[node, 0] = inverse = invert(values[right[node]], prime)
+            slopes[node, 1] = -multiply(values[node], inverse, prime, 1 / prime)
+        else:
+            slopes[node, 0], slopes[node, 1] = 1.0, -1.0 if op[node] == SUB else 1.0
+
+
+@lean_kernel
+def _reverse_pass(
+    op: Array, left: Array, right: Array, slopes: Array, prime: float, adjoints: Array
+) -> None:
+    for node in range(len(op) - 1, -1, -1):
+        if is_gate(op[node]):
+            a, b, own = left[node], right[node], adjoints[node]
+            adjoints[a] = multiply_add(own, slopes[node, 0], adjoints[a], prime, 1 / prime)
+            adjoints[b] = multiply_add(own, slopes[node, 1], adjoints[b], prime, 1 / prime)
+
+
+@lean_kernel
+def _push_all(
+    op: Array,
+    left: Array,
+    right: Array,
+    order: Array,
+    slopes: Array,
+    weights: Array,
+    prime: float,
+    pairs: _Pairs,
+    sums: Array,
+) -> None:
+    """Replace each gate in turn. `sums` is zero between gates, and merges a gate's equal pairs."""
+    for place in range(len(order) - 1, -1, -1):
+        node = order[place]
+        a, b = np.int64(left[node]), np.int64(right[node])
+        alpha, beta = slopes[node, 0], slopes[node, 1]  # d node = α·da + β·db
+        pair = pairs.first[node]
+        while pair:
+            other = pairs.other[pair]
+            sums[other] = reduce(sums[other] + pairs.factor[pair], prime, 1 / prime)
+            pair = pairs.following[pair]
+        square, sums[node] = sums[node], 0.0
+        pair = pairs.first[node]
+        while pair:
+            other, following = np.int64(pairs.other[pair]), pairs.following[pair]
+            pairs.following[pair], pairs.counts[_FREE] = pairs.counts[_FREE], pair
+            _add(pairs, a, other, sums[other], alpha, prime)
+            _add(pairs, b, other, sums[other], beta, prime)
+            sums[other], pair = 0.0, following
+        by_a, by_b = _times(square, alpha, prime), _times(square, beta, prime)
+        _add(pairs, a, a, by_a, alpha, prime)
+        _add(pairs, b, b, by_b, beta, prime)
+        _add(pairs, a, b, _times(by_a, 2.0, prime), beta, prime)
+        if op[node] == DIV:  # its second order is −(α·da + β·db)·db / b, and α is 1 / b
+            weight = -_times(weights[node], alpha, prime)
+            _add(pairs, a, b, weight, alpha, prime)
+            _add(pairs, b, b, weight, beta, prime)
+        elif op[node] == MUL:
+            _add(pairs, a, b, weights[node], 1.0, prime)
+        if pairs.counts[_ALLOWED] < 0:
+            return
+
+
+@inlined
+def _times(a: float, b: float, prime: float) -> float:
+    return multiply(a, b, prime, 1 / prime)
+
+
+@subroutine
+def _add(pairs: _Pairs, u: int, w: int, factor: float, slope: float, prime: float) -> None:
+    """Add the term factor·slope·du·dw, unless it cannot give the square of a variable."""
+    if factor == 0 or max(pairs.low[u], pairs.low[w]) > min(pairs.high[u], pairs.high[w]):
+        return
+    factor = _times(factor, slope, prime)
+    if pairs.turn[u] < pairs.turn[w]:
+        u, w = w, u
+    if pairs.turn[u] < 0:  # two leaves of one variable
+        rank = pairs.low[u]
+        pairs.diagonal[rank] = reduce(pairs.diagonal[rank] + factor, prime, 1 / prime)
+        return
+    pair = pairs.counts[_FREE]
+    if pair:
+        pairs.counts[_FREE] = pairs.following[pair]
+    elif pairs.counts[_USED] < len(pairs.other):
+        pair = pairs.counts[_USED]
+        pairs.counts[_USED] += 1
+    else:
+        pairs.counts[_ALLOWED] = -1
+        return
+    pairs.following[pair], pairs.first[u] = pairs.first[u], pair
+    pairs.other[pair], pairs.factor[pair] = w, factor
+    pairs.counts[_ALLOWED] -= 1
