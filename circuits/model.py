@@ -1,54 +1,76 @@
-"""A multilinear polynomial that can be evaluated, and every query on it."""
+"""A function on {0, 1}ⁿ, known through a graph of its polynomial, and every query on it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from fractions import Fraction
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self, overload
+from typing import Any, Self
 
 import numpy as np
+from flint import fmpq
 from numpy.typing import ArrayLike
 
 from circuits.ir.graph import Graph
-from circuits.ir.variables import DescribedGraph, States, VariableTable
-from circuits.properties import nonaffine_variable
+from circuits.ir.variables import DescribedGraph, Semantics, States, VariableTable, default_values
+from circuits.properties import describe, nonaffine_variable
 from circuits.properties.identity import identical
+from circuits.queries import derivatives
 from circuits.queries.evidence import (
     ByName,
     Evidence,
-    Weights,
+    read_coordinates,
     read_counted,
     read_evidence,
     read_integer,
     read_point,
+    read_rows,
 )
 from circuits.queries.literals import Literals
-from circuits.queries.marginals import Marginals, restrictions
-from circuits.queries.parameters import parameter_values, with_values
+from circuits.queries.parameters import element_names, parameter_values, with_values
 from circuits.queries.points import float_values, point_value, table_values
-from circuits.queries.sampling import sample
-from circuits.queries.semantics import multilinear_graph
-from circuits.queries.sums import coefficient, mass, masses, nonzero, weight_polynomial
+from circuits.queries.results import (
+    Gradient,
+    LogLikelihoods,
+    Marginals,
+    Number,
+    Samples,
+    negativity_notes,
+    states_of_ones,
+    to_decimal,
+)
+from circuits.queries.semantics import as_multilinear, multilinear_graph
+from circuits.queries.sums import mass, mass_at_weight, masses_by_weight
 from circuits.support.errors import ComputationError, InputError
 from circuits.support.kernels import Array
-from circuits.support.rationals import to_fraction
+from circuits.support.rationals import to_fraction, to_rational
 from circuits.support.settings import configured, random_source
+from circuits.support.tracing import traced_call
+from circuits.support.wording import option
 
 Names = Iterable[object] | None
-_WEIGHT = "the Hamming weight k"
 
 
 class Model:
-    """The multilinear polynomial p of a function f on {0, 1}^n. Immutable.
+    """A function f on {0, 1}ⁿ, and the multilinear polynomial p that agrees with it. Immutable.
 
     `stored` is the graph as given, with the inputs and the semantics that `table` states. `graph`
     computes p at the parameters' values. Either may divide: queries are right at poles too.
-    `notes` are shown with each answer. `alternatives` are other graphs for `stored`.
+    `notes` are shown with each answer. `alternatives` are said to be other graphs of the same
+    function as `stored`. One that fails the test of that claim is never used.
 
     Evidence comes in any combination of three forms: `evidence`, such as "0**1"; `given`, such as
     {"x[0]": 1}; and virtual evidence `weights`, such as {"x[1]": (4, 1)}, which scales f by 4
     where x[1] is 1 and by 1 where it is 0.
+
+    Answers are exact Fractions. With `float=True` they are Decimals, right to a relative 1e-9.
+
+    >>> from circuits.ir.builder import ONE, Builder
+    >>> from circuits.ir.operations import ADD
+    >>> builder = Builder(2)
+    >>> model = Model(builder.finish(builder.fold(ADD, [ONE, *builder.variables])), ["a", "b"])
+    >>> model.mar("1*"), model.marginals(float=True)
+    (Fraction(5, 1), {'a': Decimal('0.625'), 'b': Decimal('0.625')})
     """
 
     stored: Graph
@@ -65,7 +87,8 @@ class Model:
     ) -> None:
         if not isinstance(table, VariableTable):
             table = VariableTable(tuple(table))
-        table.check_fits(graph)
+        for each in (graph, *alternatives):
+            table.check_fits(each)
         vars(self).update(
             stored=graph, table=table, notes=tuple(notes), alternatives=tuple(alternatives)
         )
@@ -97,10 +120,6 @@ class Model:
     def indices(self) -> Mapping[str, int]:
         return self.table.indices
 
-    @cached_property
-    def graph(self) -> Graph:
-        return multilinear_graph(self.stored, self.table)
-
     @property
     def parameters(self) -> dict[str, Any]:
         """The values of the free parameters, by name: Fractions, or nested lists of them."""
@@ -108,23 +127,51 @@ class Model:
 
     def bind(self, /, **values: Any) -> Self:
         """A copy with new values for some free parameters, which stay free."""
-        model = copy(self)
-        vars(model).pop("graph", None)
-        vars(model)["table"] = with_values(self.table, values)
-        model.graph  # noqa: B018 (a pole is reported here, and not by the first query)
+        model, table = copy(self), with_values(self.table, values)
+        vars(model).pop("graphs", None)
+        vars(model).update(table=table, graph=multilinear_graph(self.stored, table))
         return model
 
-    def mar(
-        self, evidence: Evidence = None, *, given: ByName = None, weights: ByName = None
-    ) -> Fraction:
-        """MAR: the sum of f over the assignments that agree with the evidence (Definition 3.1)."""
-        return to_fraction(mass(self.graph, Literals.of(self._weights(evidence, given, weights))))
+    @cached_property
+    def graph(self) -> Graph:
+        return multilinear_graph(self.stored, self.table)
 
-    @overload
-    def hmar(self, evidence: Evidence = None, k: None = None, **more: Any) -> list[Fraction]: ...
-    @overload
-    def hmar(self, evidence: Evidence = None, k: int = ..., **more: Any) -> Fraction: ...
-    def hmar(  # type: ignore[misc]
+    @cached_property
+    def graphs(self) -> tuple[Graph, ...]:
+        """`graph`, and then the other known graphs of p at the parameters' values."""
+        found = [self.graph]
+        for alternative in self._true_alternatives:
+            with suppress(ComputationError):  # these values put it on a pole
+                found.append(multilinear_graph(alternative, self.table))
+        return tuple(found)
+
+    @cached_property
+    def free_graphs(self) -> tuple[Graph, ...]:
+        """The known graphs of p with the parameters as inputs, that of `stored` first."""
+        known = (self.stored, *self._true_alternatives)
+        return tuple(as_multilinear(graph, self.table.semantics) for graph in known)
+
+    @cached_property
+    def _true_alternatives(self) -> tuple[Graph, ...]:
+        return tuple(graph for graph in self.alternatives if identical(graph, self.stored))
+
+    def mar(
+        self,
+        evidence: Evidence = None,
+        *,
+        given: ByName = None,
+        weights: ByName = None,
+        float: bool = False,
+    ) -> Number:
+        """MAR: the sum of f over the assignments that agree with the evidence (Definition 3.1)."""
+        literals = self._literals(evidence, given, weights)
+        if float:
+            from circuits.queries.decimals import decimal_mass
+
+            return decimal_mass(self.graphs, literals)
+        return to_fraction(mass(self.graph, literals))
+
+    def hmar(
         self,
         evidence: Evidence = None,
         k: int | None = None,
@@ -132,30 +179,40 @@ class Model:
         given: ByName = None,
         weights: ByName = None,
         over: Names = None,
-    ) -> Fraction | list[Fraction]:
+        float: bool = False,
+    ) -> Number | list[Number]:
         """HMAR: that sum over the assignments with k ones, or a list for all k (Definition 4.1).
 
         Fixed ones count. With `over`, only the ones among those variables do.
         """
-        counted = read_counted(self.table, over)
-        literals = Literals.of(self._weights(evidence, given, weights), counted)
+        counted, k = read_counted(self.table, over), _read_weight(k)
+        literals, number = self._literals(evidence, given, weights, counted), _conversion(float)
         if k is not None:
-            k = read_integer(k, _WEIGHT)
-            return to_fraction(coefficient(weight_polynomial(self.graph, literals, k + 1), k))
-        order = int(counted.sum()) + 1
-        polynomial = weight_polynomial(self.graph, literals, order)
-        return [to_fraction(polynomial[weight]) for weight in range(order)]
+            return number(mass_at_weight(self.graph, literals, k))
+        return [*map(number, masses_by_weight(self.graph, literals, range(counted.sum() + 1)))]
 
     def marginals(
-        self, evidence: Evidence = None, *, given: ByName = None, weights: ByName = None
+        self,
+        evidence: Evidence = None,
+        k: int | None = None,
+        *,
+        given: ByName = None,
+        weights: ByName = None,
+        over: Names = None,
+        float: bool = False,
     ) -> Marginals:
-        """P(variable = 1 | evidence) for every variable, and the evidence's mass as `.total`."""
-        literals = Literals.of(self._weights(evidence, given, weights))
-        total = nonzero(mass(self.graph, literals))
-        scale = literals.factor / total
-        values = masses(restrictions(self.graph), literals.tally(), literals.which, scale)
-        result = Marginals(zip(self.variables, map(to_fraction, values), strict=True))
-        result.total = to_fraction(total)
+        """P(variable = 1 | evidence) for every variable; with `k`, at that Hamming weight."""
+        literals, k = self._literals_at_weight(evidence, k, given, weights, over)
+        if float and k is None:
+            from circuits.queries.decimals import decimal_marginals
+
+            total, values = decimal_marginals(self.graphs, literals)
+        else:
+            exact_total, exact = derivatives.marginals(self.graph, literals, k)
+            total, *values = map(_conversion(float), (exact_total, *exact))
+        result = Marginals(zip(self.variables, values, strict=True))
+        result.total, result.notes = total, negativity_notes(values)
+        result.states = states_of_ones(self.states)
         return result
 
     def sample(
@@ -168,41 +225,115 @@ class Model:
         weights: ByName = None,
         over: Names = None,
         seed: int | None = None,
-    ) -> list[str]:
+    ) -> Samples:
         """Independent assignments, drawn in exact proportion to f; with `k`, of that weight."""
+        from circuits.queries.sampling import sample
+
         if (count := read_integer(count, "the number of samples")) < 0:
             raise InputError(f"the number of samples cannot be negative: {count}")
-        if k is None and over is not None:
-            raise InputError("`over` says which ones k counts, so sampling with it needs k")
-        counted = None if k is None else read_counted(self.table, over)
-        literals = Literals.of(self._weights(evidence, given, weights), counted)
+        literals, k = self._literals_at_weight(evidence, k, given, weights, over)
         with configured(seed=seed):
             source = random_source("samples")
-        k = None if k is None else read_integer(k, _WEIGHT)
-        bits = sample(self.graph, literals, k, count, source)
-        return [row.tobytes().decode() for row in bits.view(np.uint8) + ord("0")]
+        digits = sample(self.graphs, literals, k, count, source).view(np.uint8) + ord("0")
+        return Samples((row.tobytes().decode() for row in digits), self.table.states)
 
-    def vmar(self, point: Iterable[object]) -> Fraction:
-        """VMAR: p at a rational point."""
-        return to_fraction(point_value(self.graph, read_point(self.table, point)))
+    def gradient(
+        self,
+        evidence: Evidence = None,
+        k: int | None = None,
+        *,
+        given: ByName = None,
+        weights: ByName = None,
+        over: Names = None,
+        at: Iterable[object] | None = None,
+        float: bool = False,
+    ) -> Gradient:
+        """The derivative of MAR, or of HMAR with `k`, in each element of the free parameters.
 
-    def vmar_table(self, points: Iterable[Iterable[object]]) -> list[Fraction]:
+        With the point `at`, it is the derivative of p there, in the variables and the parameters.
+        """
+        names, values = element_names(self.table), default_values(self.table.parameters)
+        self.graph  # noqa: B018 (names the divisor if the parameters' values are on a pole)
+        graph = as_multilinear(self.stored, self.table.semantics)
+        if at is not None:
+            if any(each is not None for each in (evidence, k, given, weights, over)):
+                raise InputError(f"{option('at')} takes neither evidence nor a Hamming weight")
+            names, point = (*self.variables, *names), read_point(self.table, at)
+            found = derivatives.point_gradient(graph, values, point, self.require_multilinear)
+        elif not names:
+            raise InputError(
+                f"the model has no free parameter to differentiate in: keep one with "
+                f"{option('free')}, or differentiate p in its variables with {option('at')}"
+            )
+        else:
+            literals, k = self._literals_at_weight(evidence, k, given, weights, over)
+            found = derivatives.parameter_gradient(graph, values, literals, k)
+        value, *slopes = map(_conversion(float), found)
+        result = Gradient(zip(names, slopes, strict=True))
+        result.value = value
+        return result
+
+    def shapley(self, *, float: bool = False) -> dict[str, Number]:
+        """The Shapley value of each variable, in the game that pays a set S of them f(S)."""
+        self.require_multilinear()
+        values = map(_conversion(float), derivatives.shapley_values(self.graph))
+        return dict(zip(self.variables, values, strict=True))
+
+    def loglik(self, rows: Any) -> LogLikelihoods:
+        """ln(MAR(row) / MAR()) for each row of 0, 1 and missing values, to a relative 1e-9."""
+        from circuits.queries.decimals import log_likelihoods
+
+        marks = read_rows(self.table, rows)
+        self.require_multilinear()
+        return LogLikelihoods(log_likelihoods(self.graphs, marks).tolist())
+
+    def vmar(self, point: Iterable[object], *, float: bool = False) -> Number:
+        """VMAR: p at a rational point; or, inside a traced function, at traced reals."""
+        is_traced_array = hasattr(type(point), "__traced_call__")
+        coordinates = point if is_traced_array else read_coordinates(self.table, point)
+        if (traced := traced_call(self.graph, coordinates)) is not None:
+            return traced
+        rationals = [*map(to_rational, coordinates)]
+        if float:
+            from circuits.queries.decimals import decimal_values
+
+            return decimal_values(self.graphs, [rationals])[0]
+        return to_fraction(point_value(self.graph, rationals))
+
+    def vmar_table(
+        self, points: Iterable[Iterable[object]], *, float: bool = False
+    ) -> list[Number]:
         """`vmar` for each row."""
         if hasattr(points, "is_Matrix"):  # SymPy's iterates over its entries
             points = np.array(points)
         rows = [read_point(self.table, point) for point in points]
-        return list(map(to_fraction, table_values(self.graph, rows)))
+        if float:
+            from circuits.queries.decimals import decimal_values
+
+            return list(decimal_values(self.graphs, rows))
+        return [*map(to_fraction, table_values(self.graph, rows))]
 
     def evaluate(self, points: ArrayLike) -> Array:
-        """p at each row of a float64 array, to a relative 1e-9."""
-        others = (multilinear_graph(other, self.table) for other in self.alternatives)
-        return float_values([self.graph, *others], self.variables, points)
+        """p at each row of an array, as float64, to a relative 1e-9."""
+        return float_values(self.graphs, self.variables, points)
 
     def info(self) -> dict[str, Any]:
         """Size, depth, degrees, longest constant, and the kinds of multilinearity that hold."""
-        from circuits.properties import describe
-
         return describe(self.stored)
+
+    def widths(self) -> list[int | None]:
+        """The least width of a read-once branching program at each cut; None above the cap."""
+        from circuits.properties.widths import least_widths
+
+        self.require_multilinear()
+        return least_widths(min(self.graphs, key=len))
+
+    def float_digits(self) -> int:
+        """The digits that `stored` keeps in plain float64, at the worst of the points tried."""
+        from circuits.properties.digits import float_digits
+
+        values = default_values(self.table.parameters)
+        return float_digits(self.stored, values, self._true_alternatives)
 
     def require_multilinear(self) -> None:
         """Raise unless p is multilinear, as every sum needs."""
@@ -214,12 +345,33 @@ class Model:
 
     @cached_property
     def _nonaffine_variable(self) -> int | None:
-        if self.semantics == "network":
-            return nonaffine_variable(self.graph)
-        equal = [graph for graph in self.alternatives if identical(graph, self.stored)]
-        return nonaffine_variable(min([self.stored, *equal], key=len))
+        if self.table.semantics == Semantics.NETWORK:
+            return nonaffine_variable(as_multilinear(self.stored, Semantics.NETWORK))
+        # An alternative must be tested against `stored` first, so it pays only if it is smaller.
+        if any(2 * len(graph) < len(self.stored) for graph in self.alternatives):
+            return nonaffine_variable(min((self.stored, *self._true_alternatives), key=len))
+        return nonaffine_variable(self.stored)
 
-    def _weights(self, evidence: Evidence, given: ByName, weights: ByName) -> Weights:
+    def _literals(
+        self, evidence: Evidence, given: ByName, weights: ByName, counted: Array | None = None
+    ) -> Literals:
         found = read_evidence(self.table, evidence, given, weights)
         self.require_multilinear()
-        return found
+        return Literals.of(found, counted)
+
+    def _literals_at_weight(
+        self, evidence: Evidence, k: int | None, given: ByName, weights: ByName, over: Names
+    ) -> tuple[Literals, int | None]:
+        """For the queries that count ones only when they are given a weight k."""
+        if k is None and over is not None:
+            raise InputError(f"{option('over')} says which ones k counts, so it needs k")
+        counted = None if k is None else read_counted(self.table, over)
+        return self._literals(evidence, given, weights, counted), _read_weight(k)
+
+
+def _read_weight(k: object) -> int | None:
+    return None if k is None else read_integer(k, "the Hamming weight k")
+
+
+def _conversion(decimal: bool) -> Callable[[fmpq], Number]:
+    return to_decimal if decimal else to_fraction

@@ -1,8 +1,11 @@
 """Reverse-mode differentiation, as a pass from a graph to a graph."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from circuits.ir.analyses import depends_on
 from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, DIV, MUL, SUB, is_gate
@@ -22,36 +25,37 @@ def gradient(graph: Graph, inputs: ArrayLike) -> Graph:
 
     >>> builder = Builder(2)
     >>> slopes = gradient(builder.finish(builder.gate(MUL, *builder.variables)), [1])
-    >>> from circuits.evaluation.fold import fold
-    >>> values = fold(slopes, [3, 5], slopes.constants)
-    >>> [values[node] for node in slopes.outputs]
-    [15, 3]
+    >>> len(slopes.outputs), slopes.gates  # x·y, and x, which needs no gate
+    (2, 1)
     """
-    with configured(max_gates=settings().max_gates + (1 + _GATES_PER_GATE) * graph.gates):
+    with room_for_derivatives(graph):
         builder = Builder.like(graph)
         output = builder.include(graph)[graph.output]
         wanted = builder.inputs[np.asarray(inputs, np.int64)]
-        return builder.finish(np.append(output, _derivatives(builder, output, wanted)))
+        return builder.finish(np.append(output, derivatives(builder, output, wanted)))
 
 
-def _derivatives(builder: Builder, output: int, wanted: Array) -> Array:
-    """A node's adjoint is the derivative of the output in that node, summed over its uses."""
+def room_for_derivatives(graph: Graph) -> AbstractContextManager[None]:
+    """Raise the limit on gates within a block, by what differentiating `graph` may add."""
+    nodes = len(graph) + graph.input_count
+    return configured(max_gates=settings().max_gates + (1 + _GATES_PER_GATE) * nodes)
+
+
+def derivatives(builder: Builder, output: int, wanted: Array) -> Array:
+    """New nodes for the derivatives of `output` in the input nodes `wanted`.
+
+    A node's adjoint is the derivative of the output in that node. By the chain rule it is a sum
+    over the node's uses, so one pass from the output backwards finds all adjoints.
+    """
     active = np.zeros(len(builder), np.bool_)  # the nodes that depend on a wanted input
     active[wanted] = True
-    _mark_users(builder.store, active)
+    active = depends_on(builder.snapshot(), active)
     adjoints = np.full(len(builder), ZERO, np.int32)
     adjoints[output] = ONE
     for stop in range(len(adjoints), 0, -_SLICE):
         start = max(stop - _SLICE, 0)
         _backward(builder.reserve(_GATES_PER_GATE * (stop - start)), active, adjoints, start, stop)
     return adjoints[wanted]
-
-
-@lean_kernel
-def _mark_users(store: Store, active: Array) -> None:
-    for node in range(len(active)):
-        if is_gate(store.op[node]):
-            active[node] = active[store.left[node]] or active[store.right[node]]
 
 
 @lean_kernel

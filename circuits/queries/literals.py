@@ -1,4 +1,9 @@
-"""The arguments of the network polynomial, in the form that every query starts from."""
+"""The arguments of the network polynomial, in the form that every query starts from.
+
+The network polynomial is p̄(x, x̄) = Σ_S f(S) Π_{i∈S} xᵢ Π_{i∉S} x̄ᵢ. Evidence gives a value to each
+literal xᵢ and x̄ᵢ, and a factor t on some of the xᵢ counts their ones. Usually very many variables
+get the same values, so variables are grouped by them.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,15 +13,16 @@ from flint import fmpq, fmpq_poly
 
 from circuits.ir.builder import Builder
 from circuits.ir.operations import ADD, MUL
-from circuits.queries.evidence import Weights
+from circuits.queries.evidence import FREE, HARD_PAIRS, Weights
 from circuits.support.kernels import Array
 from circuits.support.rationals import product
 
 
-class Kind(NamedTuple):
-    """A variable's (x, x̄) is (one·t, zero) if it is counted, and else (one, zero).
+class LiteralPair(NamedTuple):
+    """A variable's (x, x̄): (one·t, zero) if its ones are counted, and else (one, zero).
 
-    The weights are coprime integers, and those of a fixed variable are (1, 0) or (0, 1).
+    The weights are coprime integers, and `zero` is not negative. Those of a fixed variable are
+    (1, 0) or (0, 1).
     """
 
     one: int
@@ -48,7 +54,7 @@ class Kind(NamedTuple):
         return fmpq_poly([self.zero, self.one] if self.counted else [self.zero + self.one])
 
     def nodes(self, builder: Builder, order: int) -> tuple[int, int, int]:
-        """x, x̄ and their sum, as functions of variable 0.
+        """x, x̄ and their sum, in a builder whose variable 0 is t.
 
         If the sum vanishes, x̄ gains t^order, which leaves the lower coefficients as they are.
         """
@@ -62,39 +68,66 @@ class Kind(NamedTuple):
         return one, zero, builder.constant(self.one + self.zero)
 
 
-Tally = list[tuple[Kind, int]]  # each kind, with its number of variables
+Tally = list[tuple[LiteralPair, int]]  # each pair, with the number of variables that have it
 
 
 @dataclass(frozen=True)
 class Literals:
-    """Stands for factor · t^shift · p̄, with variable i set as `kinds[which[i]]` says."""
+    """Stands for factor · t^shift · p̄, with the literals of variable i at `pairs[which[i]]`.
 
-    kinds: list[Kind]
+    >>> weights = Weights([(fmpq(6), fmpq(3)), (fmpq(1), fmpq(0))], np.array([0, 1]))
+    >>> literals = Literals.of(weights, counted=np.array([True, True]))
+    >>> [tuple(pair) for pair in literals.pairs], literals.factor, literals.shift
+    ([(2, 1, True), (1, 0, False)], 3, 1)
+    """
+
+    pairs: list[LiteralPair]
     which: Array
     factor: fmpq
     shift: int
 
     @classmethod
     def of(cls, weights: Weights, counted: Array | None = None) -> "Literals":
+        """`counted` is a mask of the variables whose ones are counted."""
         codes = 2 * weights.which if counted is None else 2 * weights.which + counted
         counts = np.bincount(codes)
-        kinds: dict[Kind, int] = {}
+        present = np.flatnonzero(counts)
+        pairs: dict[LiteralPair, int] = {}
         place = np.zeros(len(counts), np.int64)
         factors, shift = [], 0
-        for code in np.flatnonzero(counts).tolist():
-            one, zero = weights.pairs[code // 2]
-            ratio = one / zero if zero else None
-            if ratio is None:
-                kind, factor = Kind(1, 0, False), one
-                shift += int(counts[code]) * (code % 2)
-            else:
-                kind = Kind(int(ratio.p), int(ratio.q), bool(code % 2 and one))
+        for code, count in zip(present.tolist(), counts[present].tolist(), strict=True):
+            (one, zero), is_counted = weights.pairs[code // 2], bool(code % 2)
+            if zero:
+                ratio = one / zero
+                pair = LiteralPair(int(ratio.p), int(ratio.q), is_counted and bool(one))
                 factor = zero / ratio.q
-            place[code] = kinds.setdefault(kind, len(kinds))
-            factors.append(factor ** int(counts[code]))
-        return cls(list(kinds), place[codes], product(factors), shift)
+            else:
+                pair, factor = LiteralPair(1, 0, False), one
+                shift += count * is_counted
+            place[code] = pairs.setdefault(pair, len(pairs))
+            factors.append(factor**count)
+        return cls(list(pairs), place[codes], product(factors), shift)
+
+    @classmethod
+    def free(cls, count: int, counted: bool = False) -> "Literals":
+        """No evidence on `count` variables."""
+        return cls.of(Weights(list(HARD_PAIRS), np.full(count, FREE)), np.full(count, counted))
+
+    @property
+    def points(self) -> list[fmpq]:
+        """For each pair, the coordinate x / (x + x̄) at which p is needed."""
+        return [pair.point for pair in self.pairs]
 
     def tally(self, among: Array | slice = slice(None)) -> Tally:
+        counts = np.bincount(self.which[among], minlength=len(self.pairs))
+        return list(zip(self.pairs, counts.tolist(), strict=True))
 
-        counts = np.bincount(self.which[among], minlength=len(self.kinds))
-        return list(zip(self.kinds, counts.tolist(), strict=True))
+
+def counted_variables(tally: Tally) -> int:
+    """The degree of p̄ in t, at most."""
+    return sum(count for pair, count in tally if pair.counted)
+
+
+def literal_totals(tally: Tally) -> fmpq:
+    """Π(x + x̄) at t = 1."""
+    return product(fmpq(pair.one + pair.zero) ** count for pair, count in tally)

@@ -10,10 +10,10 @@ import numpy as np
 from circuits.evaluation.exact import exact_values
 from circuits.evaluation.fold import fold
 from circuits.evaluation.modular import node_residues, primes, random_residues
+from circuits.ir.analyses import holds_variable
 from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV, MUL, SYMBOLS, VAR
 from circuits.ir.variables import Parameter, VariableTable, default_values
-from circuits.properties import formal_degrees
 from circuits.properties.trials import TRIALS
 from circuits.support.errors import ComputationError, InputError
 from circuits.support.rationals import to_fraction, to_rational
@@ -29,6 +29,11 @@ def parameter_values(parameters: Sequence[Parameter]) -> dict[str, Any]:
         name: np.array([*map(to_fraction, values)], object).reshape(shape).tolist()
         for name, shape, values in parameters
     }
+
+
+def element_names(table: VariableTable) -> tuple[str, ...]:
+    """The names of all elements of the parameters, in the order of a graph's inputs."""
+    return tuple(name for parameter in table.parameters for name in parameter.element_names)
 
 
 def with_values(table: VariableTable, values: Mapping[str, Any]) -> VariableTable:
@@ -94,7 +99,7 @@ def _vanishing_divisor(graph: Graph) -> int | None:
 
 
 def _with_constant_divisors_inverted(graph: Graph) -> Graph:
-    quotients = np.flatnonzero((graph.op == DIV) & (formal_degrees(graph) == 0)[graph.right])
+    quotients = np.flatnonzero((graph.op == DIV) & ~holds_variable(graph)[graph.right])
     if not len(quotients):
         return graph
     divisors, which = np.unique(graph.right[quotients], return_inverse=True)

@@ -1,90 +1,275 @@
-"""Exact sampling: down the circuit where its shape allows, and else one variable at a time."""
+"""Exact sampling: choosing a sampler, reaching a fixed weight, and refusing a negative f.
 
-from math import ceil, floor, log2
+The strategies of the job `sampling`:
+
+    top_down  walks down a monotone circuit (`monotone`)
+    sweep     the chain rule in one pass, on a chain or a tree with any signs (`chain_rule`)
+    floats    the chain rule with one evaluation in floats for each variable
+    exact     the chain rule with one exact sum for each variable; it always applies
+
+The first three draw from f times independent weights. For a fixed Hamming weight k they draw from
+f · t^weight, which at each weight is a multiple of f, and reject the other weights. The tilt t is
+chosen to make k as likely as it can be.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from math import ceil, floor, inf, log2, sqrt
+from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
-from flint import fmpq, fmpq_poly
+from flint import fmpq
 
+from circuits.evaluation.floats import enclosures
 from circuits.ir.graph import Graph
-from circuits.queries.conditioning import negative_function, sample_in_turn
-from circuits.queries.literals import Literals
-from circuits.queries.mixtures import Mixture
-from circuits.queries.sums import coefficient, mass, nonzero, weight_polynomial
-from circuits.support.errors import LimitError
+from circuits.queries.chain_rule import FloatChain, NegativeSum, Sweep, sample_exactly
+from circuits.queries.evidence import FREE, HARD_PAIRS, Weights
+from circuits.queries.interpolation import evaluation_work
+from circuits.queries.intervals import variable_intervals
+from circuits.queries.literals import Literals, counted_variables
+from circuits.queries.monotone import Mixture, monotone_form
+from circuits.queries.sums import conditioning_mass, mass, mass_at_weight
+from circuits.support.cost import SECOND, Work, ranked
+from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
-from circuits.support.settings import past_limit, settings
+from circuits.support.rationals import nearest_float, to_rational
+from circuits.support.settings import limit_error, random_source, settings
+from circuits.support.vectors import WIDTH, whole_vectors
 
-_BATCH_CELLS = 1 << 25
-_LEAST_ACCEPTANCE = fmpq(1, 2000)
+# Measured work: for a node in a sweep, for a step and a node's lane in floats, and for a prefix.
+_SWEEP_NODE: Work = 4
+_FLOAT_STEP: Work = 300
+_FLOAT_LANE: Work = 2e-4
+_PREFIX: Work = 15
+# What a user does not notice. Within it, every assignment is checked for a negative value.
+_EXHAUSTIVE_WORK: Work = SECOND / 10
+_WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one assignment
+_BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
+_LEAST_ATTEMPTS = 64  # times the expected number, after which rejection is given up
+_ACCURATE = 1e-6  # with this relative error in floats, few draws need exact sums
+_LEAST_CHANCE = fmpq(
+    1, 10**100
+)  # floats keep all their digits in products with a chance above this
+
+
+class _Sampler(Protocol):
+    def sample(self, count: int, source: np.random.Generator) -> Array: ...
+
+
+class _Method(NamedTuple):
+    """Both parts take a chance for each pair of literals."""
+
+    sampler: Callable[[list[fmpq]], _Sampler]
+    log2_values: Callable[[list[list[fmpq]]], Array]  # of p, roughly, at several such lists
 
 
 def sample(
-    graph: Graph, literals: Literals, k: int | None, count: int, source: np.random.Generator
+    graphs: Sequence[Graph],
+    literals: Literals,
+    k: int | None,
+    count: int,
+    source: np.random.Generator,
 ) -> Array:
-    """(count, variables) bits, with k ones among the counted variables unless k is None."""
+    """(count, variables) bits, with k ones among the counted variables unless k is None.
+
+    `graphs` all compute p. Exact sums use the first.
+    """
+    graph = graphs[0]
     if count * (graph.variable_count + 64) > 64 * settings().max_memory:
-        raise LimitError(past_limit("max_memory", "the samples need too many memory cells"))
-    if k is None:
-        weights, ones = fmpq_poly([mass(graph, literals)]), 0
+        raise limit_error("max_memory", "the samples need too many memory cells")
+    needed = 0 if k is None else k - literals.shift
+    costs, exhaustive = _costs(graphs, literals, needed, count)
+    for strategy in ranked("sampling", costs):
+        if strategy == "exact":
+            break
+        if (method := _method(strategy, graphs, literals)) is None:
+            continue
+        try:
+            if (bits := _by_rejection(method, literals, needed, count, source)) is not None:
+                return bits
+        except NegativeSum as negative:
+            if k is None:
+                _refuse(graph, literals, k, negative.marks)
+        break  # the weight is rare, or f is negative at some weight, perhaps another one
+    try:
+        if (total := conditioning_mass(graph, literals, k)) < 0:
+            raise NegativeSum(np.full(graph.variable_count, FREE))
+        return sample_exactly(graph, literals, needed, total, count, source, exhaustive)
+    except NegativeSum as negative:
+        _refuse(graph, literals, k, negative.marks)
+
+
+def _costs(
+    graphs: Sequence[Graph], literals: Literals, needed: int, count: int
+) -> tuple[dict[str, Work], bool]:
+    """The work of each strategy, and whether the exact one can afford to check every assignment."""
+    tally, smallest = literals.tally(), min(map(len, graphs))
+    free, counted = sum(n for pair, n in tally if not pair.fixed), counted_variables(tally)
+    attempts = count * _expected_attempts(counted)
+    lanes = _sum_lanes(free, counted)
+
+    def exact(prefixes: float) -> Work:
+        steps = free * evaluation_work(graphs[0], lanes * prefixes / (free or 1))
+        return steps + _PREFIX * prefixes
+
+    costs = {
+        "top_down": 0,  # it is the fastest wherever it applies, and f is then never negative
+        "sweep": _SWEEP_NODE * len(graphs[0]) * attempts,
+        "floats": free * (_FLOAT_STEP + _FLOAT_LANE * smallest * max(attempts, WIDTH)),
+        "exact": exact(sum(min(count, 1 << min(depth, 60)) for depth in range(free))),
+    }
+    exhaustive = exact(2 ** min(free, 60)) <= _EXHAUSTIVE_WORK
+    if exhaustive:
+        costs["exact"] = 1
+    if literals.factor <= 0 or any(pair.one < 0 for pair, _ in tally) or not 0 <= needed <= counted:
+        costs |= dict.fromkeys(["top_down", "sweep", "floats"], inf)
+    return costs, exhaustive
+
+
+def _expected_attempts(counted: int) -> float:
+    """For one sample of a fixed weight. n fair coins hit their mean once in √(πn/2) attempts."""
+    return sqrt(1 + np.pi * counted / 2)
+
+
+def _sum_lanes(free: int, counted: int) -> float:
+    """A guess at the lanes of an exact sum: ten bits a variable, at each point of a curve."""
+    return (6 + free / 5) * (1 + counted / 2)
+
+
+def _method(strategy: str, graphs: Sequence[Graph], literals: Literals) -> _Method | None:
+    """None if the strategy does not apply to these graphs, or if the mass is not positive."""
+    graph, which = graphs[0], literals.which
+    if strategy == "top_down":
+        if (form := monotone_form(graph)) is None:
+            return None
+        mixture = partial(Mixture, form, which=which)
+        if (first := mixture(literals.points)).error == inf or first.log2_value == -inf:
+            return None
+        return _Method(mixture, lambda rows: np.array([mixture(row).log2_value for row in rows]))
+
+    sampler: Callable[[list[fmpq]], _Sampler]
+    if strategy == "sweep" and (intervals := variable_intervals(graph)):
+        sampler = partial(Sweep, graph, intervals=intervals)
+    elif strategy == "floats" and (found := _accurate_in_floats(graphs, literals)):
+        graph, sampler = found, partial(FloatChain, found)
     else:
-        weights = weight_polynomial(graph, literals, graph.variable_count + 1)
-        weights, ones = weights.right_shift(literals.shift), k - literals.shift
-    total = nonzero(coefficient(weights, ones))
-    if min(weights.coeffs()) < 0:
-        if total < 0:
-            raise negative_function()
-    elif (bits := _by_rejection(graph, literals, weights, ones, count, source)) is not None:
-        return bits
-    return sample_in_turn(graph, literals, ones, total / literals.factor, count, source)
+        return None
+
+    def log2_values(rows: list[list[fmpq]]) -> Array:
+        points = np.array([[*map(nearest_float, row)] for row in rows])[:, which]
+        mantissa, _, exponent = enclosures(graph, points)
+        with np.errstate(all="ignore"):
+            return (np.log2(mantissa) + exponent)[0]
+
+    if mass(graph, literals) <= 0:
+        return None
+    return _Method(lambda chances: sampler([chances[i] for i in which.tolist()]), log2_values)
+
+
+def _accurate_in_floats(graphs: Sequence[Graph], literals: Literals) -> Graph | None:
+    """The smallest graph that has no pole at a few trial prefixes, and keeps its digits.
+
+    The trials are independent of the samples, so the choice does not bias them.
+    """
+    if any(0 < min(chance, 1 - chance) < _LEAST_CHANCE for chance in literals.points):
+        return None
+    start = np.array([*map(nearest_float, literals.points)])[literals.which]
+    lengths = np.linspace(0, len(start), WIDTH)[:, None]
+    bits = random_source("trial prefixes").random((WIDTH, len(start))) < start
+    points = np.where(np.arange(len(start)) < lengths, bits, start)
+    for graph in sorted(graphs, key=len):
+        mantissa, radius, _ = enclosures(graph, points)
+        if radius[0, 0] < _ACCURATE * mantissa[0, 0] and np.isfinite(radius).all():
+            return graph
+    return None
 
 
 def _by_rejection(
-    graph: Graph,
-    literals: Literals,
-    weights: fmpq_poly,
-    ones: int,
-    count: int,
-    source: np.random.Generator,
+    method: _Method, literals: Literals, needed: int, count: int, source: np.random.Generator
 ) -> Array | None:
-    """Draw from f · tilt^weight, which is a multiple of f at each weight, and keep one weight."""
-    tilt = _tilt(weights, ones)
-    acceptance = weights[ones] * tilt**ones / weights(tilt)
-    pairs = [(kind.one * tilt ** int(kind.counted), kind.zero) for kind in literals.kinds]
-    if acceptance < _LEAST_ACCEPTANCE or any(one < 0 for one, _ in pairs):
-        return None
-    mixture = Mixture.of(graph, [one / (one + zero) for one, zero in pairs], literals.which)
-    if mixture is None:
-        return None
-    counted = np.array([kind.counted for kind in literals.kinds], np.bool_)[literals.which]
-    bits, done = np.empty((count, len(counted)), np.bool_), 0
+    """Samples with `needed` ones among the free counted variables; None if those are too rare.
+
+    Giving up depends only on the number of attempts, and so biases no sample.
+    """
+    counted = np.array([pair.counted for pair in literals.pairs], np.bool_)[literals.which]
+    expected = _expected_attempts(int(counted.sum()))
+    tilt = _best_tilt(method, literals, needed) if counted.any() else fmpq(1)
+    sampler = method.sampler(_tilted(literals, tilt))
+    bits, done, attempts = np.empty((count, len(counted)), np.bool_), 0, 0
     with progress("Sampling", count) as advance:
         while done < count:
-            wanted = (count - done if acceptance == 1 else 1.1 * (count - done) + 3) / float(
-                acceptance
-            )
-            drawn = mixture.sample(
-                min(ceil(wanted), _BATCH_CELLS // (len(counted) + 8) + 1), source
-            )
-            kept = drawn[drawn[:, counted].sum(axis=1) == ones][: count - done]
+            if attempts > _LEAST_ATTEMPTS * expected * (done + 1):
+                return None
+            size = count - done
+            if counted.any():  # half of what seems needed, as a second round costs little
+                size = whole_vectors(ceil(size * (attempts + expected) / (done + 1) / 2))
+            drawn = sampler.sample(min(size, _BATCH_CELLS // (len(counted) + 1) + 1), source)
+            kept = drawn[drawn[:, counted].sum(axis=1) == needed][: count - done]
             bits[done : done + len(kept)] = kept
-            done += len(kept)
+            done, attempts = done + len(kept), attempts + len(drawn)
             advance(len(kept))
     return bits
 
 
-def _tilt(weights: fmpq_poly, ones: int) -> fmpq:
-    """A short t that about minimises the convex Σ_j weights[j] · t^(j − ones)."""
-    terms = [(j - ones, log2(int(w))) for j, w in enumerate(weights.numer().coeffs()) if w]
-    slopes, heights = np.array(terms).T
+def _tilted(literals: Literals, tilt: fmpq) -> list[fmpq]:
+    return [
+        one * tilt / (one * tilt + zero) if counted else fmpq(one, one + zero)
+        for one, zero, counted in literals.pairs
+    ]
 
-    def cost(exponent: float) -> float:
-        return np.logaddexp2.reduce(heights + slopes * exponent) + abs(exponent) / 64
 
-    high = float(np.ptp(heights)) + 1
-    low = -high
-    while high - low > 2**-10:
-        first, second = (2 * low + high) / 3, (low + 2 * high) / 3
-        low, high = (low, second) if cost(first) < cost(second) else (first, high)
-    whole = floor(low)
-    return fmpq(round(256 * 2 ** (low - whole)), 256) * fmpq(2) ** whole
+def _best_tilt(method: _Method, literals: Literals, needed: int) -> fmpq:
+    """The t that about minimises p̄(t) / t^needed, to which the attempts are proportional.
+
+    Its logarithm is convex in log t. A grid of values of log t, one in each lane, moves outwards
+    until it holds the minimum, and then closes in on it.
+    """
+    tally = [(pair, count) for pair, count in literals.tally() if pair.counted]
+    ones, zeros, counts = np.array([(log2(p.one), log2(p.zero), n) for p, n in tally]).T
+    centre, step, enclosed = 0.0, 1.0, False
+    # The weight's variance is at most n², but seldom above n: finer steps would gain nothing.
+    while step > 1 / (4 * sqrt(counts.sum())) and step < settings().max_bits:
+        logs = centre + step * (np.arange(WIDTH) - (WIDTH - 1) / 2)
+        costs = method.log2_values([_tilted(literals, _short_tilt(log)) for log in logs])
+        exact_logs = np.array([log2(int(t.p)) - log2(int(t.q)) for t in map(_short_tilt, logs)])
+        costs += np.logaddexp2(ones + exact_logs[:, None], zeros) @ counts - needed * exact_logs
+        costs += abs(logs) / 64  # at the least or greatest weight, the minimum is at infinity
+        best = int(np.argmin(np.where(np.isfinite(costs), costs, inf)))
+        enclosed = enclosed or 0 < best < WIDTH - 1 or not np.isfinite(costs[best])
+        centre, step = logs[best], step * (2 / (WIDTH - 1) if enclosed else WIDTH - 1)
+    return _short_tilt(centre)
+
+
+def _short_tilt(log: float) -> fmpq:
+    """A short t near 2^log. If it can, it makes t / (1 + t) a decimal that a float stands for."""
+    if abs(log) > 30:  # 1 − t / (1 + t) would keep too few digits
+        return fmpq(round(2 ** (10 + log % 1))) * fmpq(2) ** (floor(log) - 10)
+    chance = to_rational(f"{1 / (1 + 2 ** abs(log)):.4g}")
+    return chance / (1 - chance) if log < 0 else (1 - chance) / chance
+
+
+def _refuse(graph: Graph, literals: Literals, k: int | None, marks: Array) -> NoReturn:
+    """Name where f is negative. Of the two halves of a negative sum, one is negative too."""
+    pairs = [(fmpq(one), fmpq(zero)) for one, zero, _ in literals.pairs]
+    counted = np.array([pair.counted for pair in literals.pairs], np.bool_)[literals.which]
+    fixed = np.array([pair.one if pair.fixed else FREE for pair in literals.pairs], np.int64)
+    marks = np.where(fixed[literals.which] == FREE, marks, fixed[literals.which])
+
+    def is_negative() -> bool:
+        restricted = [(one * a, zero * b) for one, zero in pairs for a, b in HARD_PAIRS]
+        within = Literals.of(Weights(restricted, len(HARD_PAIRS) * literals.which + marks), counted)
+        within = replace(within, shift=within.shift + literals.shift)
+        return bool(mass_at_weight(graph, within, k) * literals.factor < 0)
+
+    free = np.flatnonzero(marks == FREE)
+    work = evaluation_work(graph, _sum_lanes(len(free), int(counted.sum())))
+    for variable in free if len(free) * work <= _WITNESS_WORK else ():
+        marks[variable] = 0
+        marks[variable] = not is_negative()
+    signed = literals.factor < 0 or any(one < 0 for one, _ in pairs)
+    subject = "f times the virtual evidence" if signed else "f"
+    text = "".join("01*"[mark] for mark in marks.tolist())
+    place = "somewhere among the assignments" if "*" in text else "at the assignment"
+    raise ComputationError(f"cannot sample: {subject} is negative {place} {text}") from None

@@ -93,7 +93,28 @@ def one_pole(table, n):
     return Model(builder.finish(root), names(n))
 
 
-SHAPES = [decisions, network, detour, poles, one_pole]
+def differences(table, n):
+    """Syntactically multilinear, with subtractions."""
+    builder = Builder(n)
+    return Circuit(builder.finish(_differences(builder, table, n)), names(n))
+
+
+def generating(table, n):
+    """The generating polynomial as a sum of monomials, which lack all manner of variables."""
+    builder = Builder(n)
+    terms = [
+        builder.fold(MUL, [builder.constant(value), *builder.variables[[*map(bool, x)]]])
+        for x, value in table.items()
+    ]
+    graph = builder.finish(builder.fold(ADD, terms))
+    return Circuit(graph, VariableTable(tuple(names(n)), {}, Semantics.GENERATING))
+
+
+SHAPES = [decisions, network, differences, detour, poles, one_pole, generating]
+
+
+def is_near(decimal, exact):
+    return abs(Fraction(decimal) - exact) <= abs(exact) * Fraction(1, 10**9)
 
 
 def updated(table, pairs):

@@ -3,37 +3,46 @@
 import random
 from collections import Counter
 from fractions import Fraction
-from math import sqrt
+from itertools import product
+from math import comb, inf, log, sqrt
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits.evaluation import loop, univariate
-from circuits.queries import conditioning, curve, sampling, sums
+from circuits.support.cost import using
 from circuits.support.errors import ComputationError
-from tests.circuits.queries.models import SHAPES, names, random_table, updated
+from tests.circuits.queries.models import SHAPES, is_near, names, random_table, updated
 
 pytestmark = pytest.mark.parametrize("shape", SHAPES)
 
-# Costs that steer small graphs down each path that large ones take.
+# Small graphs are sent down each path that large ones take.
 PATHS = {
     "default": {},
-    "lanes": {
-        (loop, "_STEP_SECONDS"): 1e6,
-        (sampling, "_LEAST_ACCEPTANCE"): 2,
-        (curve, "_BATCH_CELLS"): 50,
-        (conditioning, "_THOROUGH_WORK"): 0,
+    "residues": {"exact": "residues", "weights": "interpolation", "sampling": "exact"},
+    "polynomials": {
+        "weights": "homogenisation",
+        "expansion": "polynomials",
+        "coefficients": "recurrence",
+        "product": "factors",
+        "sampling": "sweep",
+        "decimals": "balls",
     },
-    "polynomials": {(sums, "_CLEARING_BITS"): 0, (univariate, "_LANE"): 1e6},
-    "points": {(sums, "_CLEARING_BITS"): 0, (univariate, "_LANE"): -1e6},
+    "points": {
+        "weights": "homogenisation",
+        "expansion": "points",
+        "coefficients": "products",
+        "generating": "quotients",
+        "sampling": "floats",
+        "decimals": "exact",
+    },
 }
 
 
 @pytest.fixture(autouse=True, params=PATHS)
-def path(request, monkeypatch):
-    for (module, name), value in PATHS[request.param].items():
-        monkeypatch.setattr(module, name, value)
+def path(request):
+    with using(**PATHS[request.param]):
+        yield
 
 
 HARD = {"0": (0, 1), "1": (1, 0), "*": (1, 1)}
@@ -52,21 +61,58 @@ def scene(shape, seed, n, choices=SIGNED, least=-3):
 
 
 @settings(max_examples=25)
-@given(seed=st.integers(), n=st.integers(0, 5))
-def test_mar_and_marginals(shape, seed, n):
-    model, keywords, table = scene(shape, seed, n)
+@given(
+    seed=st.integers(), n=st.integers(0, 5), k=st.none() | st.integers(0, 3), signed=st.booleans()
+)
+def test_mar_and_marginals(shape, seed, n, k, signed):
+    model, keywords, table = scene(shape, seed, n) if signed else scene(shape, seed, n, POSITIVE, 0)
     total = sum(table.values())
     assert model.mar(**keywords) == total
+    assert is_near(model.mar(**keywords, float=True), total)
+    if k is not None:
+        keywords |= {"k": k, "over": names(n)[1:]}
+        table = {x: value for x, value in table.items() if sum(x[1:]) == k}
+        total = sum(table.values())
+    if total == 0:
+        for rounded in (False, True):
+            with pytest.raises(ComputationError, match="zero"):
+                model.marginals(**keywords, float=rounded)
+        return
+    expected = [sum(value for x, value in table.items() if x[i]) / total for i in range(n)]
+    found, rounded = model.marginals(**keywords), model.marginals(**keywords, float=True)
+    assert found.total == total and found == dict(zip(names(n), expected, strict=True))
+    assert all(map(is_near, [rounded.total, *rounded.values()], [total, *expected]))
+    assert bool(found.notes) == bool(rounded.notes) == any(not 0 <= p <= 1 for p in expected)
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(), n=st.integers(0, 5))
+def test_shapley_values_are_average_contributions(shape, seed, n):
+    table = random_table(seed, n)
+    expected = [
+        sum(
+            (table[(*x[:i], 1, *x[i + 1 :])] - value) / (n * comb(n - 1, sum(x)))
+            for x, value in table.items()
+            if not x[i]
+        )
+        for i in range(n)
+    ]
+    assert list(shape(table, n).shapley().values()) == expected
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(), n=st.integers(0, 4))
+def test_log_likelihoods(shape, seed, n):
+    table = random_table(seed, n, least=0)
+    model, total = shape(table, n), sum(table.values())
+    rows = ["".join(row) for row in product("01?", repeat=n)]
     if total == 0:
         with pytest.raises(ComputationError, match="zero"):
-            model.marginals(**keywords)
-    else:
-        found = model.marginals(**keywords)
-        assert found.total == total
-        assert found == {
-            name: sum(value for x, value in table.items() if x[i]) / total
-            for i, name in enumerate(names(n))
-        }
+            model.loglik(rows)
+        return
+    sums = [sum(updated(table, [HARD.get(m, (1, 1)) for m in row]).values()) for row in rows]
+    expected = [log(value / total) if value else -inf for value in sums]
+    assert model.loglik(rows) == pytest.approx(expected, rel=1e-9, abs=0)
 
 
 @settings(max_examples=25)
@@ -86,7 +132,9 @@ def test_hmar(shape, seed, n, mask):
 def test_vmar(shape, seed, point):
     table = random_table(seed, len(point))
     pairs = [(Fraction(x), 1 - Fraction(x)) for x in point]
-    assert shape(table, len(point)).vmar_table([point]) == [sum(updated(table, pairs).values())]
+    model, expected = shape(table, len(point)), sum(updated(table, pairs).values())
+    assert model.vmar_table([point]) == [expected]
+    assert is_near(model.vmar(point, float=True), expected)
 
 
 @settings(max_examples=10)

@@ -1,20 +1,17 @@
 """The paper's examples, evidence as users write it, errors, and extreme sizes."""
 
 import pickle
-from collections import Counter
 from fractions import Fraction
 from math import comb
 
 import numpy as np
 import pytest
 import sympy
-from flint import fmpq
 
 from circuits import Circuit, ComputationError, InputError, LimitError, Model
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.ir.variables import VariableTable
-from circuits.queries import coins as flipping
 from tests.circuits.queries.models import SHAPES, coins, decisions, names, random_table
 
 
@@ -121,7 +118,7 @@ def test_bad_points_and_counts_are_refused(figure2):
         figure2.vmar([0, 1])
     with pytest.raises(InputError, match="negative"):
         figure2.sample(-1)
-    with pytest.raises(LimitError, match="--max-memory"):
+    with pytest.raises(LimitError, match="max_memory"):
         figure2.sample(10**12)
 
 
@@ -151,12 +148,6 @@ def test_a_rare_weight_is_sampled_evenly():
     samples = coins(300).sample(400, k=298)
     assert {text.count("1") for text in samples} == {298}
     assert 340 < sum(text[:150].count("0") for text in samples) < 460
-
-
-def test_a_tie_with_the_chance_draws_more_digits(monkeypatch):
-    monkeypatch.setattr(flipping, "_BASE", 2)
-    seen = Counter(flipping.flips(fmpq(1, 3), 90_000, np.random.default_rng(0)).tolist())
-    assert abs(seen[True] - 30_000) < 700
 
 
 def test_circuits_are_immutable_and_pickle(figure2):

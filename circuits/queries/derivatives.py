@@ -1,0 +1,115 @@
+"""Marginals, gradients and Shapley values, each from one reverse pass over the graph.
+
+A derivative of p is multilinear too, so all that `sums` does for p can be done for it.
+"""
+
+from collections.abc import Callable, Sequence
+from math import comb, lcm
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import Pole, exact_values
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.graph import Graph, cached_per_graph
+from circuits.ir.operations import ADD, MUL, SUB
+from circuits.ir.reverse import derivatives, gradient, room_for_derivatives
+from circuits.queries.evidence import Weights
+from circuits.queries.interpolation import Interpolation
+from circuits.queries.literals import Literals, counted_variables
+from circuits.queries.sums import conditioning_mass, masses, typical_value, used_variables
+
+
+def marginals(graph: Graph, literals: Literals, k: int | None) -> tuple[fmpq, list[fmpq]]:
+    """The mass of the evidence, and P(xᵢ = 1 | evidence) for each i; with k, at that weight.
+
+    >>> builder = Builder(2)
+    >>> graph = builder.finish(builder.gate(ADD, ONE, builder.variable(0)))
+    >>> marginals(graph, Literals.free(2), None)
+    (6, [2/3, 1/2])
+    """
+    total = conditioning_mass(graph, literals, k)
+    if k is None:
+        scale = literals.factor / total
+        return total, masses(restrictions(graph), literals.tally(), literals.which, scale)
+    values = _masses_at_weight(restrictions(graph), literals, k, total / literals.factor)
+    return total, [value / total for value in values]
+
+
+def parameter_gradient(
+    graph: Graph, values: Sequence[fmpq], literals: Literals, k: int | None
+) -> list[fmpq]:
+    """MAR, or HMAR(k), and then its derivative in each free parameter, at these `values`.
+
+    Both are linear in p, so their derivatives are the same sums of the derivatives of p.
+    """
+    slopes = gradient(graph, np.arange(graph.variable_count, graph.input_count)).bound(values)
+    if k is None:
+        return masses(slopes, literals.tally(), literals.which, literals.factor)
+    typical = typical_value(graph.bound(values), literals.tally(), literals.which)
+    return _masses_at_weight(slopes, literals, k, typical)
+
+
+def point_gradient(
+    graph: Graph,
+    values: Sequence[fmpq],
+    point: Sequence[fmpq],
+    require_multilinear: Callable[[], None],
+) -> list[fmpq]:
+    """p at `point`, and then its derivative in each variable and in each parameter.
+
+    Only a pole of the graph calls for multilinearity: q(x) is then the sum with weights (x, 1 − x).
+    """
+    slopes = gradient(graph, np.arange(graph.input_count)).bound(values)
+    try:
+        return exact_values(slopes, point)
+    except Pole:
+        require_multilinear()
+    literals = Literals.of(Weights([(x, 1 - x) for x in point], np.arange(len(point))))
+    return masses(slopes, literals.tally(), literals.which, literals.factor)
+
+
+def shapley_values(graph: Graph) -> list[fmpq]:
+    """The Shapley value of each variable in the game f: ∫₀¹ ∂ᵢp(s, …, s) ds (Owen, 1972).
+
+    On that diagonal a multilinear q is Σ_k HMAR_q(k) · sᵏ(1 − s)ⁿ⁻ᵏ, and the integral of the k-th
+    term is HMAR_q(k) / ((n + 1) · C(n, k)). A variable that the graph does not use is a null
+    player, and leaving it out changes no value.
+
+    >>> builder = Builder(3)
+    >>> shapley_values(builder.finish(builder.gate(MUL, *builder.variables[:2])))
+    [1/2, 1/2, 0]
+    """
+    used, literals = used_variables(graph), Literals.free(graph.variable_count, counted=True)
+    tally, n = literals.tally(used), int(used.sum())
+    typical = typical_value(graph, tally, literals.which)
+    common = lcm(*range(1, n + 2))  # a multiple of every (n + 1) · C(n, k)
+    factors = [fmpq(common // ((n + 1) * comb(n, k))) for k in range(n + 1)]
+    slopes = gradient(graph, np.arange(graph.variable_count))
+    interpolation = Interpolation(slopes, tally, literals.which, n + 1, fmpq(typical.q))
+    bits = max(typical.p.bit_length() - n, 0) + common.bit_length()
+    return [value / (common * typical.q) for value in interpolation.combination(factors, bits)[1:]]
+
+
+def _masses_at_weight(graph: Graph, literals: Literals, k: int, typical: fmpq) -> list[fmpq]:
+    """HMAR(k) for each output. `typical` is a guess at their size, without `literals.factor`."""
+    tally, ones = literals.tally(), k - literals.shift
+    if not 0 <= ones <= counted_variables(tally):
+        return [fmpq(0)] * len(graph.outputs)
+    interpolation = Interpolation(graph, tally, literals.which, ones + 1, fmpq(typical.q))
+    found = interpolation.combination([fmpq(0)] * ones + [fmpq(1)], typical.p.bit_length())
+    scale = literals.factor / typical.q
+    return [value * scale for value in found]
+
+
+@cached_per_graph
+def restrictions(graph: Graph) -> Graph:
+    """Output i is the polynomial of f·[xᵢ = 1].
+
+    That is xᵢ · p at xᵢ = 1. As p is affine in xᵢ, it equals xᵢ · (p + (1 − xᵢ) · ∂p/∂xᵢ).
+    """
+    with room_for_derivatives(graph):
+        builder = Builder(graph.variable_count)
+        p, x = builder.include(graph)[graph.output], builder.variables
+        rise = builder.gates(MUL, builder.gates(SUB, ONE, x), derivatives(builder, p, x))
+        return builder.finish(builder.gates(MUL, x, builder.gates(ADD, p, rise)))

@@ -1,0 +1,242 @@
+"""Coefficients of the network polynomial by evaluation and interpolation (Proposition 5.3).
+
+As t varies, the literals trace the curve xᵢ = oneᵢ·t / (oneᵢ·t + zeroᵢ). On it,
+p̄ = Π(oneᵢ·t + zeroᵢ) · p(x) is a polynomial in t, so values of p determine its coefficients. This
+works for any graph of p, with or without division.
+
+The curve may lie on a pole of the graph, as hard evidence often does. But if only the coefficients
+below t^K are wanted, any multiple of t^K may be added to a variable without changing them. So the
+variables at fault are perturbed by random multiples of t^K, at the price of K more points each.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import numpy as np
+from flint import fmpq, nmod_poly
+
+from circuits.domains.residues import PRIME_BITS, multiply_lanes
+from circuits.evaluation import modular
+from circuits.evaluation.interpolation import low_coefficients
+from circuits.evaluation.lanes import chunks
+from circuits.evaluation.reconstruct import primes_for, reconstructed
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV, MUL
+from circuits.queries.literals import Tally
+from circuits.support.cost import Work
+from circuits.support.kernels import Array
+from circuits.support.progress import progress
+from circuits.support.rationals import product
+from circuits.support.settings import digest_of, limit_error, random_source, settings
+from circuits.support.vectors import WIDTH
+
+_BATCH_CELLS = 1 << 19  # residues held at once: 4 MB, which stay in a processor's cache
+_SUMMED_AT_ONCE = 1 << 62 - PRIME_BITS  # residues whose sum fits in an int64
+_RANDOM_BITS = PRIME_BITS - 2  # a random start plus any number of steps is below every prime
+_CALL_WORK: Work = 150  # Python's part in one evaluation along the curve
+_LANE_WORK: Work = 1e-4  # one node in one lane
+
+
+def evaluation_work(graph: Graph, lanes: float) -> Work:
+    """The work of evaluating along a curve, with a lane for each point and prime."""
+    return _CALL_WORK + _LANE_WORK * len(graph) * max(lanes, WIDTH)
+
+
+class Interpolation:
+    """scale · p̄(t) below t^order, for each output of `graph`.
+
+    Variable i has the literals `tally[which[i]]`. Several cases can be done side by side: each row
+    of `raised`, (cases, variables), marks some variables that are fixed at 1 instead of 0.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        tally: Tally,
+        which: Array,
+        order: int,
+        scale: fmpq,
+        raised: Array | None = None,
+    ) -> None:
+        self._graph, self._which, self._order = graph, which, order
+        self._raised = np.zeros((1, len(which)), np.bool_) if raised is None else raised
+        self._curve = _curve(tally, order, scale)
+        self._degree = sum(count * (pair.counted + order * pair.vanishes) for pair, count in tally)
+        self._draw = digest_of(graph.digest, self._curve.digest, which, self._raised)
+        drawn = random_source("curve", self._draw).integers(1 << _RANDOM_BITS, size=len(which) + 1)
+        self._start, self._direction = int(drawn[0]), drawn[1:].astype(np.float64)
+        self._perturbed = np.zeros_like(self._raised)
+        if graph.divides:
+            ones = np.array([pair.zero == 0 for pair, _ in tally], np.bool_)[which]
+            fixed = np.array([pair.fixed for pair, _ in tally], np.bool_)[which]
+            self._avoid_poles(ones | self._raised, fixed)
+
+    def coefficients(self, wanted: Array, bits: int = 0) -> list[fmpq]:
+        """For each case and output, the coefficients in the case's row of `wanted`.
+
+        `bits` is a guess at their length.
+        """
+        outputs = len(self._graph.outputs)
+
+        def evaluate(primes: Array) -> Array:
+            result = np.empty((len(wanted), outputs, wanted.shape[1], len(primes)))
+            for cases, points in self._batches(outputs * len(primes)):
+                found = self._coefficient_residues(cases, points, primes)
+                found = found[wanted[cases].T, :, np.arange(len(cases))]
+                result[cases] = found.transpose(1, 2, 0, 3)
+            return result.reshape(-1, len(primes))
+
+        return reconstructed(evaluate, bits, self._draw)
+
+    def combination(self, factors: Sequence[fmpq], bits: int = 0) -> list[fmpq]:
+        """Σ_k factors[k] · (the coefficient of t^k), for each output in the one case.
+
+        This is a weighted sum of the values, with the same weights for every output. So many
+        outputs take no more than their evaluation, and no table of all values is held.
+        """
+        outputs, points = len(self._graph.outputs), int(self._points()[0])
+
+        def evaluate(primes: Array) -> Array:
+            columns = zip(modular.rational_residues(factors, primes).T, primes, strict=True)
+            weights = np.array([_quadrature(*each, self._start, points) for each in columns]).T
+            total, moduli = np.zeros((outputs, len(primes)), np.int64), primes.astype(np.int64)
+            defined = np.ones(len(primes), np.bool_)
+            size = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads) // len(primes)
+            size = min(size + 1, _SUMMED_AT_ONCE)
+            with progress("Evaluating along a curve", points) as advance:
+                for first in range(0, points, size):
+                    steps = np.arange(first, min(first + size, points))
+                    values = self._table(np.zeros(1, np.int64), steps, primes)
+                    multiply_lanes(values, weights[steps].ravel(), np.tile(primes, len(steps)))
+                    values = values.reshape(outputs, len(steps), len(primes))
+                    defined &= ~np.isnan(values.sum(axis=(0, 1)))
+                    values[:, :, ~defined] = 0
+                    total = (total + values.astype(np.int64).sum(axis=1)) % moduli
+                    advance(len(steps))
+            return np.where(defined, total, np.nan)
+
+        return reconstructed(evaluate, bits, self._draw)
+
+    def _points(self) -> Array:
+        """How many points each case needs."""
+        return 1 + self._degree + self._order * self._perturbed.sum(axis=1)
+
+    def _batches(self, cells: int) -> Iterator[tuple[Array, int]]:
+        """Cases that need the same number of points, with that number. A point takes `cells`."""
+        needed = self._points()
+        for points in set(needed.tolist()):
+            if (held := 2 * (points + self._order) * cells) > settings().max_memory:
+                raise limit_error("max_memory", f"interpolating needs {held:,} memory cells")
+            cases, size = np.flatnonzero(needed == points), _BATCH_CELLS // (points * cells) + 1
+            for start in range(0, len(cases), size):
+                yield cases[start : start + size], points
+
+    def _coefficient_residues(self, cases: Array, points: int, primes: Array) -> Array:
+        """The coefficients modulo the primes, as (order, outputs, cases, primes)."""
+        outputs = len(self._graph.outputs)
+        values = self._table(cases, np.arange(points), primes)
+        values = values.reshape(outputs, points, -1).transpose(1, 0, 2).reshape(points, -1)
+        moduli = np.tile(primes, outputs * len(cases))
+        found = low_coefficients(values, self._start, moduli, self._order)
+        return found.reshape(self._order, outputs, len(cases), len(primes))
+
+    def _table(self, cases: Array, steps: Array, primes: Array) -> Array:
+        """For each output, a row with p̄ at every step, case and prime, the last fastest."""
+        lanes = len(steps) * len(cases) * len(primes)
+        values = np.empty((len(self._graph.outputs), lanes))
+        own_rows = int((self._raised[cases] | self._perturbed[cases]).any(axis=0).sum())
+        for chunk in chunks(lanes, len(self._curve.outputs) + own_rows, len(self._graph)):
+            rest, prime = np.divmod(np.arange(chunk.start, chunk.stop), len(primes))
+            step, case = np.divmod(rest, len(cases))
+            values[:, chunk] = self._values(cases[case], steps[step], primes[prime])
+        return values
+
+    def _values(self, cases: Array, steps: Array, primes: Array) -> Array:
+        """p̄ in lanes, each with its case, its t = start + step, and its prime."""
+        table, _ = modular.residues(self._curve, primes, (self._start + steps)[None])
+        free_term, outer_factor = table[-2:]
+        present = slice(cases.min(), cases.max() + 1)
+        raised, perturbed = self._raised[present], self._perturbed[present]
+        # Variables with equal literals share a row of the table. These need rows of their own.
+        own = np.flatnonzero((raised | perturbed).any(axis=0))
+        which = self._which.copy()
+        which[own] = len(table) + np.arange(len(own))
+        points = table[self._which[own]] + raised.T[own][:, cases - present.start]
+        if perturbed.any():
+            shifts = perturbed.T[own] * self._direction[own, None]
+            shifts = shifts.take(cases - present.start, axis=1)
+            multiply_lanes(shifts, free_term, primes)
+            points += shifts - primes
+        values, _ = modular.residues(self._graph, primes, np.concatenate((table, points)), which)
+        multiply_lanes(values, outer_factor, primes)
+        return values
+
+    def _on_pole(self, cases: Array) -> Array:
+        primes = np.full(len(cases), modular.primes(1, self._draw)[0])
+        return np.isnan(self._values(cases, np.zeros_like(cases), primes).sum(axis=0))
+
+    def _avoid_poles(self, ones: Array, fixed: Array) -> None:
+        """Choose few variables to perturb in each case.
+
+        The usual culprits are tried first: the variables fixed at 1, then all fixed ones, then all.
+        Bisection then spares those that were not needed, for as long as a test is cheaper than the
+        points that it may save. Wherever the graph is defined it equals p, so a poor choice costs
+        time alone.
+        """
+        cases = everyone = np.arange(len(self._perturbed))
+        for suspects in (ones, fixed, True):
+            if not len(cases := cases[self._on_pole(cases)]):
+                break
+            self._perturbed[cases] = np.broadcast_to(suspects, self._perturbed.shape)[cases]
+        pending = [(0, len(self._which), everyone)]
+        while pending:
+            start, stop, cases = pending.pop()
+            middle = (start + stop) // 2
+            for low, high in ((middle, stop), (start, middle)) if stop - start > 1 else ():
+                before = self._perturbed[cases, low:high]
+                saved = int(before.sum()) * self._order * primes_for(0)
+                if evaluation_work(self._graph, saved) > 2 * evaluation_work(self._graph, 1):
+                    self._perturbed[cases, low:high] = False
+                    needy = self._on_pole(cases)
+                    self._perturbed[cases[needy], low:high] = before[needy]
+                    pending.append((low, high, cases[needy]))
+
+
+def _curve(tally: Tally, order: int, scale: fmpq) -> Graph:
+    """As functions of t: the coordinate for each pair, then t^order, then scale · Π(x + x̄)."""
+    builder = Builder(1)
+    coordinates, factors = [], [builder.constant(scale)]
+    for pair, count in tally:
+        one, _, total = pair.nodes(builder, order)
+        coordinates.append(
+            builder.gate(DIV, one, total) if pair.varies else builder.constant(pair.point)
+        )
+        factors.append(builder.power(total, count))
+    free_term = builder.power(builder.variable(0), order)
+    return builder.finish([*coordinates, free_term, builder.fold(MUL, factors)])
+
+
+def _quadrature(factors: Array, modulus: float, start: int, points: int) -> Array:
+    """Weights w with Σ_j w[j] · q(start + j) = Σ_k factors[k] · q_k, for q of degree < points.
+
+    w[j] is that combination of the coefficients of Lagrange's polynomial M(t) / ((t − tⱼ) M′(tⱼ)),
+    where M = Π(t − tⱼ). For M(t) / (t − s) it is a polynomial in s, which is one convolution.
+
+    >>> _quadrature(np.array([0.0, 1.0]), 101.0, 5, 2)  # the slope of a line is q(6) − q(5)
+    array([100.,   1.])
+    """
+    if np.isnan(factors).any():
+        return np.full(points, np.nan)
+    prime, nodes = int(modulus), range(start, start + points)
+    vanishing = product(nmod_poly([-node, 1], prime) for node in nodes)
+    backwards = nmod_poly(factors[::-1].astype(np.int64).tolist(), prime)
+    combined = (vanishing * backwards).right_shift(len(factors))
+    # |M′(tⱼ)| = j! (d − j)! for the degree d, and falling[j] = d! / j!.
+    falling = [*accumulate(range(points - 1, 0, -1), lambda a, b: a * b % prime, initial=1)][::-1]
+    unit = pow(falling[0], -2, prime)
+    weights = [
+        int(combined(node)) * falling[j] * falling[-1 - j] * unit * (-1) ** (points - 1 - j) % prime
+        for j, node in enumerate(nodes)
+    ]
+    return np.array(weights, np.float64)
