@@ -1,190 +1,241 @@
-"""One call of a Python function on a tape."""
+"""Traced calls of a function: finding the way to call it, and checking that the trace is faithful.
 
-import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from dis import opmap
-from threading import Lock
-from types import CodeType, FrameType
-from typing import Any, NoReturn
+Python code can tell a traced real from a number, by `type`, `str` or `id`, and it can keep state
+between calls. So before a trace is trusted, the function is called again, and on plain numbers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from flint import fmpq
 
-from circuits.evaluation.exact import Pole
-from circuits.ir.builder import ONE, ZERO
-from circuits.ir.operations import DIV, SUB
-from circuits.support.errors import InputError, LimitError, RealramError
-from circuits.support.rationals import to_rational
-from circuits.support.settings import past_limit, settings
-from extractor.functions.places import Site, described, is_users, place_of, sites_of
-from extractor.functions.reals import ARRAY_HINT, NUMBER_TYPES, RULE, Real
-from realram.errors import Fault, Place, SourceError
-from realram.machine.reals.tape import Tape
-from realram.trace import Relation, Trace
-
-Form = Callable[[Callable[..., Any], list[Real]], Any]  # how a function is given its variables
-
-_NEEDS_FLOATS = re.compile(r"ufunc|dtype\('O'\)|object arrays|array type object")
-_LINE_COST, _OPERATION_COST = 200, 1000  # the steps that the machine takes in the same time
-_WATCHED_CALLS = 200
-_JUMP_TO_ITSELF = bytes([opmap["JUMP_BACKWARD"], 1])  # `while True: pass` starts no new line
-_FOREIGN = (
-    "this real is left over from an earlier call, in a cache or a global variable: "
-    "a traced function must depend on its argument alone"
+from circuits.ir.builder import ZERO
+from circuits.ir.graph import Graph
+from circuits.properties.identity import identical
+from circuits.support.errors import ComputationError
+from circuits.support.rationals import nearest_float, to_fraction, to_rational
+from circuits.support.settings import random_source
+from circuits.support.wording import shown
+from extractor.functions.arrays import RealArray
+from extractor.functions.places import Site
+from extractor.functions.plain import PlainCalls, one_number, sample_corners
+from extractor.functions.reals import SCALAR_TYPES, Real, node_of
+from extractor.functions.rebinding import Rebinding
+from extractor.functions.recording import Recording, cube_hint
+from extractor.functions.routines import dispatch
+from extractor.functions.signatures import (
+    AMBIGUOUS,
+    NOT_DETERMINISTIC,
+    BoundFunction,
+    Form,
+    like_default,
 )
+from realram.errors import Fault, SourceError
+from realram.machine.reals.tape import Tape
+
+# A first call is repeated up to this often, within this many steps (about 0.1 s), to see whether
+# its result changes. A fair coin then goes unseen once in 65,536 times.
+_REPEATS, _REPEATED_STEPS = 16, 20_000
+_POINT_BITS = 20  # of a random coordinate: ties are rare, and a float holds it exactly
+_TOLERANCE = 1e-5  # between a plain result and the exact one; code in float32 stays within it
+# Moving the point by this much redraws every rounding error, but barely changes the true value.
+_NUDGES = 1e-11, -2e-11, 3e-11, -5e-11
+_NOISE_MARGIN = 1000  # a gap of this many times the spread under nudges is no rounding error
 
 
-class _Stop(BaseException):
-    """Ends the call, past any `except Exception` of the user's."""
+class Mode(NamedTuple):
+    """One way to trace a function."""
+
+    form: Form
+    rebound: bool  # whether the libraries have stand-ins; if not, arrays are NumPy's, of objects
 
 
-class Call:
-    """Its steps are the lines of the user's code that run, and the operations on reals."""
+class TracedCalls:
+    def __init__(self, bound: BoundFunction) -> None:
+        self._bound = bound
+        self.roundings: dict[Site, float] = {}  # as in `Recording`, over all calls so far
+        self.takes_determinant = False
+        self._is_checked = False
 
-    def __init__(self, tape: Tape, code: CodeType, variables: tuple[str, ...]) -> None:
-        self.tape, self._head, self._variables = tape, (code, 0), variables
-        self.operations = self._steps = self._effort = 0
-        self._max_effort = settings().max_steps
-        self._constants = {(0, 1): ZERO, (1, 1): ONE}
-        self._sites: dict[Site, int] = {}
-        self._error: RealramError | None = None
-        self._running = self._may_catch = False
-        self._tape_lock, self._tape_calls = Lock(), 0
+    def recording(
+        self,
+        point: Sequence[fmpq],
+        tracing: bool,
+        zeros: Sequence[int] = (),
+        determinant: str = "elimination",
+    ) -> Recording:
+        tape = Tape(point, tracing, zeros, self._bound.parameters, self._bound.digest)
+        return Recording(tape, self._bound.code, dispatch, determinant)
 
-    def run(self, function: Callable[..., Any], form: Form) -> int:
-        """The node of the result. Raises `Fault`, or `SourceError` if the rule is broken."""
-        reals = [Real(self, node) for node in self.tape.variables]
-        debugger, self._running = sys.gettrace(), True
-        sys.settrace(self._on_call)
-        try:
-            result = self._result(form(function, reals))
-        except (_Stop, SystemExit, Exception) as error:
-            raise self._error or self._explained(error) from error
-        finally:
-            sys.settrace(debugger)
-            self._running = False
-        if self._error:
-            raise self._error  # it was caught, and what ran in its place is not the function
-        return result
+    def call(self, call: Recording, mode: Mode, bits: Sequence[int] | None = None) -> int:
+        """The node of the result. With `bits` for the variables, only the parameters are reals."""
+        bound, reals = self._bound, [Real(call, node) for node in call.tape.variables]
+        copy: Callable[[Any], Any] = Rebinding(call).copy if mode.rebound else lambda each: each
+        to_array: Any = (
+            partial(RealArray.of, call) if mode.rebound else partial(np.array, dtype="O")
+        )
 
-    def trace(self, result: int) -> Trace:
-        places = [*map(place_of, self._sites)]
-        trace = self.tape.trace(result, self._variables, places, self._steps, self.operations)
-        return replace(trace, overhead=self._effort - self._steps)
+        def parameter(elements: list[Real], shape: tuple[int, ...], default: Any) -> Any:
+            return like_default(to_array(elements).reshape(shape), default)
 
-    def node(self, value: object) -> int | None:
-        """The node of a real or a constant; None for anything else."""
-        if isinstance(value, Real):
-            if value.call is not self:
-                (self if self._running else value.call).refuse(_FOREIGN)
-            return value.node
-        if not isinstance(value, NUMBER_TYPES):
-            return None
-        try:
-            number = to_rational(value)
-        except InputError as error:
-            self.refuse(f"cannot compute with this constant: {error}")
-        if (key := (int(number.p), int(number.q))) not in self._constants:
-            self._constants[key] = self._on_tape(self.tape.constant, number)
-        return self._constants[key]
+        def result() -> int:
+            function = copy(bound.function)
+            keywords = copy(bound.values) | bound.free_arguments(reals[bound.n :], parameter)
+            if bits is None:
+                value = mode.form.call(function, reals[: bound.n], keywords, to_array)
+            else:
+                value = mode.form.call(function, bits, keywords, lambda x: copy(np.array(x)))
+            return node_of(call, one_number(value, SCALAR_TYPES))
 
-    def gate(self, op: int, a: int, b: int) -> int:
-        if op == SUB and b == ZERO:
-            return a
-        if op == DIV and self._may_catch:
-            self.test(b, Relation.ZERO)  # with a handler about, a zero divisor is a branch
-        self.operations += 1
-        self._step(_OPERATION_COST)
-        return self._on_tape(self.tape.gate, op, a, b, self._site() if op == DIV else 0)
-
-    def test(self, node: int, relation: Relation) -> bool:
-        self._step(_OPERATION_COST)
-        return self._on_tape(self.tape.test, node, relation, self._site())
-
-    def refuse(self, cause: str) -> NoReturn:
-        self._stop(SourceError(cause, self._places(self._stack())[0]))
-
-    def _on_tape(self, method: Callable[..., Any], *arguments: object) -> Any:
-        if not self._running:
-            self.refuse(_FOREIGN)
-        try:
-            with self._tape_lock:
-                return method(*arguments)
-        except Pole as error:
-            raise ZeroDivisionError(*error.args) from None
-        except LimitError as error:
-            self._stop(error)
-        finally:
-            if self._tape_calls > _WATCHED_CALLS:
-                sys.settrace(self._on_call)
-            self._tape_calls = 0
-
-    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        if self._tape_lock.locked():
-            self._tape_calls += 1
-            if self._tape_calls > _WATCHED_CALLS:
-                sys.settrace(None)  # the tape's long work, such as compiling, runs at full speed
-            return None
-        if not self._is_users(frame.f_code):
-            return None
-        self._may_catch |= bool(frame.f_code.co_exceptiontable)
-        frame.f_trace_opcodes = _JUMP_TO_ITSELF in frame.f_code.co_code
-        return self._on_line
-
-    def _on_line(self, frame: FrameType, event: str, argument: object) -> None:
-        if event in ("line", "opcode"):
-            self._step(_LINE_COST)
-
-    def _step(self, cost: int) -> None:
-        self._steps += 1
-        self._effort += cost
-        if self._effort > self._max_effort:
-            self._effort = 0  # describing the place must not pass the limit again
-            place, *calls = self._places(self._stack())
-            cause = past_limit("max_steps", "the function takes too many steps")
-            self._stop(Fault(cause, place, calls, "max_steps"))
-
-    def _stop(self, error: RealramError) -> NoReturn:
-        if not self._running:
-            raise error
-        self._error = self._error or error
-        raise _Stop
-
-    def _result(self, value: Any) -> int:
-        if isinstance(value, np.ndarray) and value.size == 1:
-            value = value.item()
-        if (node := self.node(value)) is None:
-            got = "None" if value is None else f"a {type(value).__name__}"
-            raise TypeError(f"the function must return one number, not {got}")
+        call.inspects |= not mode.rebound  # nothing then watches `isinstance`
+        node = call.run(result)
+        self.roundings = call.roundings | self.roundings
+        self.takes_determinant |= call.takes_determinant
         return node
 
-    def _explained(self, error: BaseException) -> RealramError:
-        if isinstance(error, SourceError):
-            return error
-        place, *calls = self._places(site for site in sites_of(error) if self._is_users(site[0]))
-        if isinstance(error, TypeError) and "Rational instance" in str(error):
-            cause = "cannot trace Fraction() of a real, which is exact already: use it as it is"
-            return SourceError(cause, place)
-        if isinstance(error, TypeError) and _NEEDS_FLOATS.search(str(error)):
-            cause = f"cannot trace NumPy's routines for floats: {RULE}; {ARRAY_HINT}"
-            return SourceError(f"{cause} (NumPy says: {error})", place)
-        cause = str(error) if type(error) is ZeroDivisionError else described(error)
-        return Fault(cause, place, calls)
+    def run(self, point: Sequence[fmpq], *options: Any) -> tuple[Recording, int]:
+        """Call the function in the first mode that suits it, or fail as in the most suitable.
 
-    def _is_users(self, code: CodeType) -> bool:
-        return code.co_filename == self._head[0].co_filename or is_users(code.co_filename)
+        The options are those of `recording`.
+        """
+        failures = []
+        for mode in self.modes:
+            call = self.recording(point, *options)
+            try:
+                result = self.call(call, mode)
+            except (Fault, SourceError) as error:
+                if error.limit:
+                    raise
+                suitable = not isinstance(error.__cause__, TypeError | AttributeError)
+                failures.append(((mode.rebound, call.operations, suitable), call, error))
+                continue
+            if not call.tape.assumes_zeros:
+                if not self._is_checked:
+                    self._check_floats(mode, call, result)
+                if call.inspects and all(each in (0, 1) for each in point[: self._bound.n]):
+                    self._check_corner(mode, call, result)
+            return call, result
+        _, call, failure = max(failures, key=itemgetter(0))
+        if options[0] and isinstance(failure, Fault):
+            with suppress(ComputationError):
+                failure.trace = call.trace(ZERO, self._bound.variables)
+        raise failure
 
-    def _stack(self) -> Iterator[Site]:
-        """The user's frames within this call, innermost first."""
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code is not Call.run.__code__:
-            if self._is_users(frame.f_code):
-                yield frame.f_code, frame.f_lasti
-            frame = frame.f_back
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """The modes that pass the checks at a random point; all of them, if none works there.
 
-    def _site(self) -> int:
-        return self._sites.setdefault(next(self._stack(), self._head), len(self._sites))
+        The stand-ins come first. Code that they do not suit may still work on NumPy's own arrays.
+        """
+        bound, refusal = self._bound, None
+        source = random_source("function", bound.digest)
+        draws = source.integers(1 << _POINT_BITS, size=bound.n).tolist()
+        point = [*(fmpq(2 * k + 1, 2 << _POINT_BITS) for k in draws), *bound.defaults]
+        for rebound in (True, False):
+            try:
+                if modes := self._checked([Mode(form, rebound) for form in bound.forms], point):
+                    return modes
+            except _Disagreement as error:
+                refusal = refusal or error
+        if refusal:
+            raise SourceError(refusal.cause, refusal.place)
+        return [Mode(form, rebound) for rebound in (True, False) for form in bound.forms]
 
-    def _places(self, sites: Iterable[Site]) -> list[Place]:
-        return [*map(place_of, sites)] or [place_of(self._head)]
+    def _checked(self, modes: list[Mode], point: list[fmpq]) -> list[Mode]:
+        """Those of the modes that work at the point, where they must agree, call after call."""
+        outcomes = {}
+        for mode in modes:
+            try:
+                outcomes[mode] = self._outcome(mode, point)
+            except (Fault, SourceError) as error:
+                if error.limit:
+                    raise
+        if not outcomes:
+            return []
+        mode, (call, result, graph) = next(iter(outcomes.items()))
+        try:
+            self._check_floats(mode, call, result)
+        finally:  # after a plain call, which may have changed the function's state
+            for _ in range(
+                min(_REPEATS, 1 + _REPEATED_STEPS // (call.lines + call.operations + 1))
+            ):
+                if not _same(graph, self._outcome(mode, point)[2]):
+                    raise self._bound.refusal(NOT_DETERMINISTIC)
+        if not all(_same(graph, other) for _, _, other in outcomes.values()):
+            raise self._bound.refusal(AMBIGUOUS)
+        if call.inspects:
+            for corner in sample_corners(self._bound):
+                call = self.recording([*map(fmpq, corner), *self._bound.defaults], False)
+                with suppress(Fault):
+                    self._check_corner(mode, call, self.call(call, mode))
+        return [*outcomes]
+
+    def _outcome(self, mode: Mode, point: list[fmpq]) -> tuple[Recording, int, Graph]:
+        result = self.call(call := self.recording(point, True), mode)
+        graph = call.trace(result, self._bound.variables).graph
+        return call, result, graph.select(graph.output)
+
+    def _plain(self, mode: Mode, call: Recording) -> tuple[PlainCalls, Sequence[fmpq]]:
+        """Plain calls at the parameters of a traced one, and its variables."""
+        n, point = self._bound.n, call.tape.point
+        return PlainCalls(self._bound, point[n:], [mode.form]), point[:n]
+
+    def _check_floats(self, mode: Mode, call: Recording, result: int) -> None:
+        """Refuse a function that gives another value on floats, by more than rounding explains."""
+        plain, point = self._plain(mode, call)
+        floats = [*map(nearest_float, point)]
+        with plain:
+            found = _as_float(plain.outcome(floats))
+        if math.isfinite(found) and not _close(found, call.approximate(result)):
+            exact = nearest_float(call.tape.value(result))
+            with plain:
+                nearby = (plain.outcome([x * (1 + nudge) for x in floats]) for nudge in _NUDGES)
+                noise = np.max([abs(_as_float(each) - found) for each in nearby])
+                if not _close(found, exact) and abs(found - exact) > _NOISE_MARGIN * noise:
+                    on_fractions = _as_float(plain.outcome([*map(to_fraction, point)]))
+                    if call.inspects or not _close(on_fractions, exact):
+                        self._disagree(floats, found, exact)
+        self._is_checked = True
+
+    def _check_corner(self, mode: Mode, call: Recording, result: int) -> None:
+        """The same at a corner, on ints and on floats, for code that looks at types or text."""
+        plain, corner = self._plain(mode, call)
+        exact = nearest_float(call.tape.value(result))
+        for kind in (int, float):
+            with plain:
+                found = _as_float(plain.outcome(bits := [kind(each.p) for each in corner]))
+                if not math.isfinite(found) or _close(found, exact):
+                    continue
+                # An exact zero may come out as noise, which is small beside the values inside.
+                inside = _as_float(plain.outcome([0.5] * len(bits)))
+            if exact or not abs(found) < _TOLERANCE**2 * abs(inside):
+                self._disagree(bits, found, exact)
+
+    def _disagree(self, point: list[Any], found: float, exact: float) -> NoReturn:
+        raise self._bound.refusal(
+            f"gives {found:.6g} on the plain numbers {shown(str(point))}, but {exact:.6g} on "
+            "traced reals of the same values: it may depend on a number's text, type or identity "
+            f"(str, isinstance, type, id), or on rounding; {cube_hint()}",
+            _Disagreement,
+        )
+
+
+class _Disagreement(SourceError):
+    """Between a traced call and a plain one."""
+
+
+def _same(first: Graph, second: Graph) -> bool:
+    return first.digest == second.digest or identical(first, second)
+
+
+def _as_float(outcome: Any) -> float:
+    return math.nan if outcome is None else nearest_float(to_rational(outcome))
+
+
+def _close(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=np.finfo(float).tiny / _TOLERANCE)

@@ -1,160 +1,144 @@
 """A Python function as an `Algorithm`."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
-from operator import itemgetter
-from types import CodeType
 from typing import Any
 
-import numpy as np
 from flint import fmpq
 
 from circuits.formats.request import variable_count_fault
-from circuits.ir.builder import ZERO
+from circuits.ir.graph import Graph
+from circuits.ir.variables import Parameter
 from circuits.queries.evidence import read_integer
-from circuits.support.errors import InputError, LimitError
-from circuits.support.rationals import to_rational
-from circuits.support.settings import random_source
+from circuits.support.cost import Work
+from circuits.support.errors import ComputationError, InputError
 from circuits.support.wording import counted
-from extractor.concolic.runs import probe, random_point
-from extractor.functions.calls import Call, Form
+from extractor.functions.calls import TracedCalls
+from extractor.functions.cube import Extended
 from extractor.functions.places import place_of
-from extractor.functions.reals import Real
-from realram.errors import Fault, SourceError
-from realram.machine.reals.tape import Tape
-from realram.trace import Trace
+from extractor.functions.plain import corner_values
+from extractor.functions.signatures import BoundFunction, read_keyword, read_parameter
+from realram.trace import Extension, Trace
 
-_REPEATS, _REPEATED_STEPS = 16, 20_000
-
-
-def _as_list(function: Callable[..., Any], reals: list[Real]) -> Any:
-    return function(reals)
-
-
-def _as_array(function: Callable[..., Any], reals: list[Real]) -> Any:
-    return function(np.fromiter(reals, object, len(reals)))
-
-
-def _as_arguments(function: Callable[..., Any], reals: list[Real]) -> Any:
-    return function(*reals)
+_SHOWN_NOTES = 3  # the first lines tell the story, and the rest are counted
 
 
 class Function:
-    """A function of a list, of a NumPy array, or of `n` separate numbers."""
+    """A function of a list, of a NumPy array, or of `n` separate numbers.
 
-    def __init__(self, function: Callable[..., Any], n: int) -> None:
+    It never changes: `bind` and `with_free` make another.
+
+    >>> function = Function(lambda x, scale=1: scale * max(x[0], x[1]), n=2)
+    >>> function.bind({"scale": 3}).value(["1/2", "1/3"])
+    3/2
+    >>> function.with_free(["scale"]).trace([0, 1, 5]).graph.parameter_count
+    1
+    >>> function.corner_values(budget=1000)
+    [0, 1, 1, 1]
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        n: int,
+        values: Mapping[str, Any] | None = None,
+        parameters: tuple[Parameter, ...] = (),
+    ) -> None:
         n = read_integer(n, "the number of variables")
         if cause := variable_count_fault(n):
             raise InputError(cause)
-        self._function = function = getattr(function, "py_func", function)  # under Numba's njit
-        self.name: str = getattr(_innermost(function), "__name__", type(function).__name__)
-        self._possible_forms, names = _read_signature(function, self.name, n)
-        self.variables = names or tuple(f"x[{index}]" for index in range(n))
+        function = getattr(function, "py_func", function)  # under Numba's njit
+        self._bound = BoundFunction(function, n, dict(values or {}), parameters)
+        self._calls = TracedCalls(self._bound)
+        self.name, self.parameters = self._bound.name, parameters
 
     def __repr__(self) -> str:
-        return f"<Function {self.name}: {counted(len(self.variables), 'variable')}>"
+        return f"<Function {self.name}: {counted(self._bound.n, 'variable')}>"
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self._bound.variables
+
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        """The names that `bind` and `with_free` take."""
+        return tuple(self._bound.keywords)
+
+    def bind(self, values: Mapping[str, Any]) -> "Function":
+        """This function with values for keyword arguments. A free one gets another default."""
+        bound = self._bound
+        given = {name: read_keyword(name, values[name], bound.default(name)) for name in values}
+        parameters = tuple(
+            read_parameter(each.name, given[each.name]) if each.name in given else each
+            for each in self.parameters
+        )
+        return Function(bound.function, bound.n, bound.values | given, parameters)
+
+    def with_free(self, names: Iterable[str] | Mapping[str, Any]) -> "Function":
+        """This function with keyword arguments that stay symbolic.
+
+        Their defaults are the values in the mapping, or else the ones that they have now.
+        """
+        bound = (self.bind(names) if isinstance(names, Mapping) else self)._bound
+        parameters = {each.name: each for each in bound.parameters}
+        for name in [names] if isinstance(names, str) else names:
+            if (value := bound.values.get(name, bound.default(name))) is None:
+                raise InputError(
+                    f"{name} has no default in {self.name}; to be free, it needs a value"
+                )
+            parameters[name] = read_parameter(name, value)
+        return Function(bound.function, bound.n, bound.values, tuple(parameters.values()))
 
     def trace(self, point: Sequence[object], zeros: Sequence[int] = ()) -> Trace:
         """The branch taken at `point`."""
-        call, result = self._run(self._forms, point, True, zeros)
-        return call.trace(result)
+        call, result = self._calls.run(self._bound.read_point(point), True, zeros)
+        return call.trace(result, self.variables)
 
     def value(self, point: Sequence[object]) -> fmpq:
         """The exact result at `point`."""
-        call, result = self._run(self._forms, point, False)
+        call, result = self._calls.run(self._bound.read_point(point), False)
         return call.tape.value(result)
 
+    def alternatives(self, point: Sequence[object]) -> list[Graph]:
+        """Other graphs of the branch at `point`, which may give a smaller circuit.
+
+        If the function takes a determinant, there is one with Berkowitz's algorithm, which does not
+        divide, in place of elimination.
+        """
+        if self._calls.modes and self._calls.takes_determinant:
+            with suppress(ComputationError):
+                call, result = self._calls.run(self._bound.read_point(point), True, (), "berkowitz")
+                return [call.trace(result, self.variables).arithmetic]
+        return []
+
+    def corner_values(self, budget: Work) -> list[fmpq | float | None] | None:
+        """As `Algorithm.corner_values`, but by calls on the plain ints 0 and 1, which are fast.
+
+        A result that is a float stays one, since it may have been rounded.
+        """
+        return corner_values(self._bound, budget)
+
+    def extension(self, budget: Work | None = None) -> Extension:
+        """The multilinear extension of the results on plain bits, as in `Algorithm.extension`."""
+        return self.extended().extension(budget)
+
+    def extended(self) -> Extended:
+        """The extension as an algorithm, whose branches are those on the free parameters."""
+        return Extended(self._bound, self._calls)
+
     @property
-    def _code(self) -> CodeType:
-        inner = _innermost(self._function)
-        method = getattr(type(inner).__call__, "__code__", None)
-        return getattr(inner, "__code__", method) or compile("", f"<{self.name}>", "exec")
-
-    def _run(
-        self, forms: list[Form], point: Sequence[object], tracing: bool, zeros: Sequence[int] = ()
-    ) -> tuple[Call, int]:
-        """Call the function in the first form that suits it, or fail as in the most suitable."""
-        if len(point) != len(self.variables):
-            variables = counted(len(self.variables), "variable")
-            raise InputError(f"{self.name} has {variables}, but the point has {len(point):,}")
-        values, failures = [*map(to_rational, point)], []
-        for form in forms:
-            call = Call(Tape(values, tracing, zeros), self._code, self.variables)
-            try:
-                return call, call.run(self._function, form)
-            except (Fault, SourceError) as error:
-                if isinstance(error, Fault) and error.limit:
-                    raise
-                suitable = not isinstance(error.__cause__, TypeError | AttributeError)
-                failures.append(((call.operations, suitable), call, error))
-        _, call, failure = max(failures, key=itemgetter(0))
-        if tracing and isinstance(failure, Fault):
-            with suppress(LimitError):
-                failure.trace = call.trace(ZERO)
-        raise failure
-
-    @cached_property
-    def _forms(self) -> list[Form]:
-        """The forms that work at a random point, where they must agree, call after call."""
-        point = random_point(len(self.variables), random_source("function"))
-
-        def outcome(form: Form) -> tuple[bytes, int]:
-            call, result = self._run([form], point, True)
-            trace = call.trace(result)
-            return probe(trace.arithmetic, point)[0].tobytes(), trace.steps
-
-        working = {}
-        for form in self._possible_forms:
-            try:
-                working[form] = outcome(form)
-            except (Fault, SourceError) as error:
-                if getattr(error, "limit", None):
-                    raise
-        if not working:
-            return self._possible_forms
-        form, (value, steps) = next(iter(working.items()))
-        repeats = min(_REPEATS, 1 + _REPEATED_STEPS // (steps + 1))
-        if any(outcome(form)[0] != value for _ in range(repeats)):
-            cause = "is not deterministic: two calls at the same point gave different results"
-        elif any(other != value for other, _ in working.values()):
-            cause = (
-                "gives one result on a list and another on an array: "
-                "annotate its parameter as list or as np.ndarray"
+    def notes(self) -> tuple[str, ...]:
+        """Where floats that were probably rounded have entered a result, in the calls so far."""
+        lines: dict[tuple[str, int], float] = {}
+        for site, value in self._calls.roundings.items():
+            lines.setdefault(place_of(site)[:2], value)
+        notes = [
+            f"{file}:{line}: the float {value!r} has all its digits in use, so it may have been "
+            "rounded; answers are exact for that decimal"
+            for (file, line), value in sorted(lines.items())[:_SHOWN_NOTES]
+        ]
+        if len(lines) > _SHOWN_NOTES:
+            notes.append(
+                f"there are such floats on {counted(len(lines) - _SHOWN_NOTES, 'more line')}"
             )
-        else:
-            return [*working]
-        raise SourceError(f"{self.name} {cause}", place_of((self._code, 0)))
-
-
-def _innermost(function: Any) -> Any:
-    """The function under any decorators and `functools.partial`."""
-    function = inspect.unwrap(function)
-    return _innermost(function.func) if isinstance(function, partial) else function
-
-
-def _read_signature(
-    function: Callable[..., Any], name: str, n: int
-) -> tuple[list[Form], tuple[str, ...]]:
-    """The forms that the parameters allow, and their names if each is one variable."""
-    try:
-        parameters = [*inspect.signature(function).parameters.values()]
-    except ValueError:  # some built-in functions have none
-        return [_as_list, _as_array], ()
-    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    required = [p.name for p in positional if p.default is p.empty]
-    if any(p.kind == p.VAR_POSITIONAL for p in parameters) and not required:
-        return [_as_arguments, _as_list, _as_array], ()
-    if len(required) == n != 1 and len(positional) != 1:
-        return [_as_arguments], tuple(required)
-    if len(required) > 1 or not positional:
-        raise InputError(
-            f"{name} takes {counted(len(required), 'argument')}, but should take one sequence "
-            f"or {counted(n, 'number')}; fix the others with functools.partial or a lambda"
-        )
-    annotation = str(positional[0].annotation).lower()
-    forms: list[Form] = [
-        form for word, form in (("list", _as_list), ("array", _as_array)) if word in annotation
-    ]
-    return forms or [_as_list, _as_array] + [_as_arguments] * (n == 1), ()
+        return tuple(notes)

@@ -1,22 +1,36 @@
-"""Which frames are the user's, and where in the source they stand."""
+"""Which code is the user's, where in the source it stands, and how many of its lines have run."""
 
 import linecache
+import sys
 import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from dis import opmap
 from functools import cache
 from itertools import islice
 from os import sep
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
+from typing import Any, Self
 
 import circuits
 import realram
-from realram.errors import Place
+from circuits.support.cost import Work
+from circuits.support.settings import past_limit, settings
+from realram.errors import Fault, Place
 
 Site = tuple[CodeType, int]  # code, and the offset of an instruction in it
 
+LINE_STEPS = 200  # the steps that the machine takes while a watched line of Python runs
+
 _INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 _OURS = [Path(package.__path__[0]) for package in (circuits, realram)] + [Path(__file__).parents[1]]
-_LIBRARIES = ("<frozen", "<string>", *(f"{folder}{sep}" for folder in _INSTALLED + _OURS))
+_OUR_FOLDERS = tuple(f"{folder}{sep}" for folder in _OURS)
+_LIBRARIES = ("<frozen", "<string>", *_OUR_FOLDERS, *(f"{folder}{sep}" for folder in _INSTALLED))
+_JUMP_TO_ITSELF = bytes([opmap["JUMP_BACKWARD"], 1])  # `while True: pass` starts no new line
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OUR_FOLDERS)
 
 
 @cache
@@ -44,3 +58,86 @@ def sites_of(error: BaseException) -> list[Site]:
 
 def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+class Stop(BaseException):
+    """Ends a call of the user's function, past any `except Exception` in it."""
+
+
+class Watch:
+    """Counts the lines of the user's code that run within a `with` block, in this thread.
+
+    It uses `sys.settrace`. When `lines` passes `most_lines`, it calls `cut_off`.
+    """
+
+    def __init__(self, code: CodeType) -> None:
+        self.head: Site = (code, 0)  # the place to name when no frame is the user's
+        self.lines = self.library_calls = 0
+        self.most_lines: float = settings().max_steps / LINE_STEPS
+        self._hooks: dict[int, tuple[CodeType, Callable[..., Any] | None, bool]] = {}
+        self._outside: FrameType | None = None
+
+    def __enter__(self) -> Self:
+        self._debugger, self._outside = sys.gettrace(), sys._getframe(1)
+        sys.settrace(self.on_call)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        sys.settrace(self._debugger)
+        self._outside = None
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        code = frame.f_code
+        if (known := self._hooks.get(id(code))) is None:  # hashing code is slow, and `id` is not
+            hook = self._on_line if self.is_users(code) else None
+            known = self._hooks[id(code)] = code, hook, _JUMP_TO_ITSELF in code.co_code
+            if hook:
+                self.meet(frame)
+        if known[1] is None:
+            self.library_calls += 1
+        elif known[2]:
+            frame.f_trace_opcodes = True
+        return known[1]
+
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> None:
+        if event != "return":
+            self.lines += 1
+            if self.lines > self.most_lines:
+                self.cut_off()
+
+    @property
+    def work(self) -> Work:
+        """Of all that has run under this watch."""
+        raise NotImplementedError
+
+    def meet(self, frame: FrameType) -> None:
+        """Called for the first frame of each of the user's functions."""
+
+    def cut_off(self) -> None:
+        raise Stop
+
+    def is_users(self, code: CodeType) -> bool:
+        return code.co_filename == self.head[0].co_filename or is_users(code.co_filename)
+
+    def stack(self) -> Iterator[Site]:
+        """The user's frames within the block, innermost first."""
+        frame: FrameType | None = sys._getframe()
+        while frame and frame is not self._outside:
+            if self.is_users(frame.f_code):
+                yield frame.f_code, frame.f_lasti
+            frame = frame.f_back
+
+    def places(self, sites: Iterable[Site]) -> list[Place]:
+        """The places of those sites that are the user's; at least one."""
+        return [place_of(site) for site in sites if self.is_users(site[0])] or [place_of(self.head)]
+
+    def fault_of(self, error: BaseException) -> Fault:
+        """An exception that the function did not catch, at the user's line nearest to it."""
+        place, *calls = self.places(sites_of(error))
+        cause = str(error) if type(error) is ZeroDivisionError else described(error)
+        return Fault(cause, place, calls, getattr(error, "limit", None))
+
+    def too_long(self, sites: Iterable[Site]) -> Fault:
+        place, *calls = self.places(sites)
+        cause = past_limit("max_steps", "the function takes too many steps")
+        return Fault(cause, place, calls, "max_steps")

@@ -1,127 +1,399 @@
-"""The numbers that a traced function computes with."""
+"""The numbers that a traced function computes with: reals, and their roots and logarithms.
 
+The machine has only + − × ÷ and comparisons. Code that takes square roots or works in log space can
+still be traced when these cancel. So log u is kept as u, and a value with roots as r·√u₁⋯√uₖ, and
+each operation on them is done on u and r. One that has no such form is refused at its line.
+"""
+
+import heapq
 import math
 import numbers
 import operator
-from collections.abc import Callable
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
 from circuits.ir.builder import ONE, ZERO
-from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB, is_multiplicative
+from circuits.support.errors import InputError
+from circuits.support.powers import power
+from circuits.support.wording import counted
+from extractor.functions.constants import (
+    NUMBER_TYPES,
+    Exact,
+    constant_exp,
+    constant_log,
+    constant_sqrt,
+    is_infinite,
+    is_rounded,
+    rational,
+)
+from extractor.functions.places import Site, place_of
+from extractor.functions.recording import NO_NODE, RULE, Recording, cube_hint
+from realram.errors import SourceError
 from realram.trace import Relation
 
-if TYPE_CHECKING:
-    from extractor.functions.calls import Call
 
-RULE = "a real RAM has only +, -, *, / and comparisons on reals, and never turns one into a word"
-ARRAY_HINT = "an array that holds reals needs dtype=object"
-NUMBER_TYPES: Any = (int, float, numbers.Real, Decimal, np.bool_)
+def _operators(op: int) -> tuple[Any, Any]:
+    """The method for an operation, and the one for its reflection."""
 
-
-def _arithmetic(op: int, reflected: bool = False) -> Callable[["Real", object], Any]:
-    def apply(self: "Real", other: object) -> Any:
-        call = self.call
-        if (node := call.node(other)) is None:
+    def method(a: Any, b: Any) -> Any:
+        if type(a) is type(b) is Real and a.call is b.call:
+            return Real(a.call, a.call.gate(op, a.node, b.node))
+        if not isinstance(a, SCALAR_TYPES) or not isinstance(b, SCALAR_TYPES):
             return NotImplemented
-        return Real(call, call.gate(op, *((node, self.node) if reflected else (self.node, node))))
+        return _arithmetic(_call_of(a, b), op, a, b)
 
-    return apply
+    return method, lambda a, b: method(b, a)
 
 
-def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[["Real", object], Any]:
-    """One test decides each: of equality, of self > other, or of other > self."""
+def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
+    """One test decides each: of equality, of a > b, or of b > a."""
     if_less, if_equal, if_greater = (holds(side, 0) for side in (-1, 0, 1))
 
-    def compare(self: "Real", other: object) -> Any:
-        if isinstance(other, float | np.floating) and not math.isfinite(other):
-            return bool(holds(0, other))
-        call = self.call
-        if (node := call.node(other)) is None:
+    def compare(a: Any, b: Any) -> Any:
+        if not isinstance(b, SCALAR_TYPES):
             return NotImplemented
+        call = _call_of(a, b)
+        if Logarithm in (type(a), type(b)):  # exp is increasing
+            return holds(exp(a), exp(b))
+        if is_infinite(b):
+            return bool(holds(0, b))
+        left, right = (node_of(call, _ordered(each, Root in (type(a), type(b)))) for each in (a, b))
         if if_less == if_greater:
-            return call.test(call.gate(SUB, self.node, node), Relation.ZERO) == if_equal
-        a, b = (self.node, node) if if_less == if_equal else (node, self.node)
-        return call.test(call.gate(SUB, a, b), Relation.POSITIVE) != if_equal
+            return call.test(call.gate(SUB, left, right), Relation.ZERO) == if_equal
+        left, right = (left, right) if if_less == if_equal else (right, left)
+        return call.test(call.gate(SUB, left, right), Relation.POSITIVE) != if_equal
 
     return compare
 
 
 def _refusal(what: str, hint: str = "") -> Callable[..., NoReturn]:
-    def refuse(self: "Real", *arguments: object) -> NoReturn:
-        self.call.refuse(f"cannot trace {what}: {RULE}{hint and '; '}{hint}")
+    def refuse(self: "Traced", *arguments: object) -> NoReturn:
+        self.call.refuse(f"cannot trace {what}: {RULE}; {hint}{hint and ', or '}{cube_hint()}")
 
     return refuse
 
 
-class Real:
-    """A node of one call's tape. Nothing but a recorded comparison reveals its value."""
+class Traced:
+    """A number of one call. Nothing but a recorded comparison reveals its value."""
 
-    __slots__ = ("call", "node")
+    __slots__ = ("call",)
+    call: Recording
     imag = 0
 
-    def __init__(self, call: "Call", node: int) -> None:
-        self.call, self.node = call, node
-
-    __add__, __radd__ = _arithmetic(ADD), _arithmetic(ADD, reflected=True)
-    __sub__, __rsub__ = _arithmetic(SUB), _arithmetic(SUB, reflected=True)
-    __mul__, __rmul__ = _arithmetic(MUL), _arithmetic(MUL, reflected=True)
-    __truediv__, __rtruediv__ = _arithmetic(DIV), _arithmetic(DIV, reflected=True)
+    __add__, __radd__ = _operators(ADD)
+    __sub__, __rsub__ = _operators(SUB)
+    __mul__, __rmul__ = _operators(MUL)
+    __truediv__, __rtruediv__ = _operators(DIV)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def __bool__(self) -> bool:
-        return not self.call.test(self.node, Relation.ZERO)
+        return self != 0
 
-    def __neg__(self) -> "Real":
-        return Real(self.call, self.call.gate(SUB, ZERO, self.node))
+    def __neg__(self) -> Any:
+        return 0 - self
 
-    def __abs__(self) -> "Real":
+    def __abs__(self) -> Any:
         return self if self > 0 else -self
 
     def __pow__(self, exponent: Any) -> Any:
-        if not isinstance(exponent, NUMBER_TYPES):
+        if not isinstance(exponent, SCALAR_TYPES):
             return NotImplemented
-        if isinstance(exponent, Real) or exponent % 1 != 0:
+        if isinstance(exponent, Traced) or is_infinite(exponent) or rational(exponent).q > 2:
             self.__rpow__()
-        call, result = self.call, ONE
-        for bit in bin(abs(int(exponent)))[2:]:
-            result = result if result == ONE else call.gate(MUL, result, result)
-            if bit == "1":
-                result = self.node if result == ONE else call.gate(MUL, result, self.node)
-        return Real(call, call.gate(DIV, ONE, result) if exponent < 0 else result)
+        count, halves = int(rational(exponent).p), rational(exponent).q == 2
+        result = power(
+            sqrt(self) if halves else self, abs(count), operator.mul, Real(self.call, ONE)
+        )
+        return Real(self.call, ONE) / result if count < 0 else result
 
-    def _itself(self, *ignored: object) -> "Real":
+    def _itself(self, *ignored: object) -> Any:
         return self
 
-    __pos__ = __copy__ = __deepcopy__ = conjugate = copy = item = _itself
+    __pos__ = __copy__ = __deepcopy__ = conjugate = conj = copy = item = sum = squeeze = _itself
     real = property(_itself)
 
+    # NumPy's loops over objects call these methods.
+    def sqrt(self) -> Any:
+        return sqrt(self)
+
+    def log(self) -> Any:
+        return log(self)
+
+    def exp(self) -> Any:
+        return exp(self)
+
     def __format__(self, specification: str = "") -> str:
+        """Text can be a key. Comparing with 0 and 1 makes the verifier look at the corners."""
+        self.call.inspects = True
+        if self.call.is_running and type(self) is Real:
+            for bit in (0, 1):
+                if self == bit:
+                    return format(bit, specification)
         return "<real>"
 
     __repr__ = __format__
+
+    def __traced_call__(self, subject: Any, point: Any) -> Any:
+        """See `circuits.support.tracing`."""
+        return _called(self.call, subject, point)
 
     def _sympy_(self) -> NoReturn:
         """SymPy's numbers then leave an operation to this class, and do not try `float`."""
         from sympy import SympifyError
 
-        raise SympifyError(self)
+        raise SympifyError("a traced real")
 
-    __float__ = __complex__ = _refusal("float() or a function of math", ARRAY_HINT)
-    __int__ = _refusal("int()", ARRAY_HINT)
+    __float__ = __complex__ = _refusal("a routine that needs a real as a float")
+    __int__ = _refusal("int()")
     __index__ = _refusal("a real as an index or a count")
     __round__ = __floor__ = __ceil__ = __trunc__ = rint = _refusal("rounding")
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refusal("// or %")
     __divmod__ = __rdivmod__ = _refusal("divmod()")
-    __rpow__ = _refusal("a power whose exponent is not a fixed integer")
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _refusal("&, | or ^")
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __invert__ = _refusal("<<, >> or ~")
+    __rpow__ = _refusal("a power whose exponent is not a fixed multiple of 1/2")
     __hash__ = _refusal("a hash, as for a set, a dictionary's key or a cache", "use a list and ==")
-    __reduce_ex__ = _refusal("pickling")
+    __reduce_ex__ = _refusal("pickling, as for another process")
     as_integer_ratio = is_integer = _refusal("a real's digits")
     numerator = denominator = property(as_integer_ratio)
 
 
-numbers.Real.register(Real)
+numbers.Real.register(Traced)
+SCALAR_TYPES = (Traced, *NUMBER_TYPES)
+
+
+class Real(Traced):
+    """A node of the tape."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, call: Recording, node: int) -> None:
+        self.call, self.node = call, node
+
+
+class Root(Traced):
+    """r·√u₁⋯√uₖ, for the node r of `coefficient` and the positive nodes u of `radicands`."""
+
+    __slots__ = ("coefficient", "origin", "radicands")
+
+    def __init__(
+        self, call: Recording, coefficient: int, radicands: frozenset[int], origin: Site
+    ) -> None:
+        self.call, self.coefficient, self.radicands = call, coefficient, radicands
+        self.origin = origin  # where a root was taken
+
+
+class Logarithm(Traced):
+    """log u, for an `argument` u that is not negative. It is -∞ where u is 0."""
+
+    __slots__ = ("argument", "origin")
+
+    def __init__(self, argument: Real | Root, origin: Site) -> None:
+        self.call, self.argument, self.origin = argument.call, argument, origin
+
+
+def _call_of(a: Any, b: Any) -> Recording:
+    if isinstance(a, Traced) and isinstance(b, Traced):
+        a.call.owns(b.call)
+    return a.call if isinstance(a, Traced) else b.call
+
+
+def node_of(call: Recording, value: Any) -> int:
+    """The node of a real or a constant. A root or a logarithm that has not cancelled is refused."""
+    if not isinstance(value, Traced):
+        if (node := call.constants([value])[0]) == NO_NODE:
+            raise ArithmeticError(f"a real number is needed here, not {value}")
+        return node
+    call.owns(value.call)
+    if isinstance(value, Real):
+        return value.node
+    assert isinstance(value, Root | Logarithm)
+    if isinstance(value, Logarithm) or not value.radicands <= call.constant_values.keys():
+        what = "square root" if isinstance(value, Root) else "logarithm"
+        undone = "squared" if isinstance(value, Root) else "undone by exp"
+        cause = f"cannot trace this {what}, which is never {undone}: {RULE}; {cube_hint()}"
+        call.stop(SourceError(cause, place_of(value.origin)))
+    return call.gate(MUL, value.coefficient, node_of(call, _constant_root(call, value.radicands)))
+
+
+def _arithmetic(call: Recording, op: int, a: Any, b: Any) -> Any:
+    if is_infinite(a) or is_infinite(b):
+        return _with_infinity(op, a, b)
+    if Logarithm in (type(a), type(b)):
+        return _with_logarithm(call, op, a, b)
+    if Root in (type(a), type(b)):
+        return _with_root(call, op, a, b)
+    return Real(call, call.gate(op, node_of(call, a), node_of(call, b)))
+
+
+def _with_infinity(op: int, a: Any, b: Any) -> Any:
+    """As in floats, where only the sign of the finite operand can matter."""
+
+    def stand_in(value: Any) -> float:
+        if not isinstance(value, Traced):
+            return float(value)
+        if op in (ADD, SUB):
+            return 0.0
+        return 0.0 if value == 0 else 1.0 if value > 0 else -1.0
+
+    return OPERATIONS[op](np.float64(stand_in(a)), stand_in(b))
+
+
+# Logarithms
+
+
+def log(value: Any) -> Any:
+    if not isinstance(value, Traced):
+        return constant_log(value)
+    if not isinstance(value, Root):
+        value = Real(value.call, node_of(value.call, value))
+    if value < 0:
+        value.call.fault("the logarithm of a negative number")
+    return Logarithm(value, value.call.here())
+
+
+def exp(value: Any) -> Any:
+    if isinstance(value, Logarithm):
+        return value.argument
+    if not isinstance(value, Traced):
+        return constant_exp(value)
+    if value != 0:  # a zero may be the first term of a sum
+        value.call.refuse(
+            "cannot trace exp of a real that is no logarithm, nor its sum with a logarithm: "
+            f"{RULE}; {cube_hint()}"
+        )
+    return Real(value.call, ONE)
+
+
+def _with_logarithm(call: Recording, op: int, a: Any, b: Any) -> Any:
+    """A sum of logarithms is that of a product, and a multiple of one is that of a power."""
+    if op == MUL and type(a) is not Logarithm:
+        a, b = b, a
+    origin = (a if type(a) is Logarithm else b).origin
+    if op in (ADD, SUB):
+        argument = exp(a) * exp(b) if op == ADD else exp(a) / exp(b)
+    elif isinstance(b, Traced) or (k := OPERATIONS[op](1, rational(b))).q > 2:
+        call.refuse(
+            f"cannot trace a logarithm times anything but a fixed multiple of 1/2: {RULE}; "
+            f"{cube_hint()}"
+        )
+    else:
+        argument = a.argument**k
+    return Logarithm(argument, origin) if isinstance(argument, Traced) else constant_log(argument)
+
+
+# Square roots
+
+
+def sqrt(value: Any) -> Any:
+    """The root of a product is kept as the roots of its factors, so that √(uv) cancels √u·√v."""
+    if not isinstance(value, Traced):
+        return constant_sqrt(value)
+    call = value.call
+    value = Real(call, node_of(call, value))
+    if not value > 0:
+        if value != 0:
+            call.fault("the square root of a negative number")
+        return Real(call, ZERO)
+    result, origin = Real(call, ONE), call.here()
+    for factor, exponent in _factors(call, value.node).items():
+        size = value if factor == value.node else abs(Real(call, factor))
+        result *= size ** (exponent // 2)
+        if exponent % 2 and factor != ONE:
+            result *= Root(call, ONE, frozenset([_radicand(call, size.node)]), origin)
+    return result
+
+
+def _factors(call: Recording, node: int) -> dict[int, int]:
+    """Nodes that are no products or quotients, with the powers whose product is `node`."""
+    store = call.tape.nodes.store
+    exponents, latest_first = {node: 1}, [-node]
+    while latest_first:
+        node = -heapq.heappop(latest_first)
+        if is_multiplicative(op := store.op.item(node)):
+            exponent = exponents.pop(node)
+            operands = store.left.item(node), store.right.item(node)
+            for operand, sign in zip(operands, (1, 1 if op == MUL else -1), strict=True):
+                if operand not in exponents:
+                    heapq.heappush(latest_first, -operand)
+                exponents[operand] = exponents.get(operand, 0) + sign * exponent
+    return {factor: exponent for factor, exponent in exponents.items() if exponent}
+
+
+def _radicand(call: Recording, node: int) -> int:
+    """An earlier radicand with the same value, if there is one: the tape shares no nodes itself."""
+    earlier = call.radicands.setdefault(f"{call.approximate(node):.9e}", node)
+    is_same = earlier == node or call.test(call.gate(SUB, node, earlier), Relation.ZERO)
+    return earlier if is_same else node
+
+
+def root_parts(call: Recording, value: Any) -> tuple[int, frozenset[int]]:
+    """The coefficient and the radicands of a root, a real or a constant."""
+    if isinstance(value, Root):
+        return value.coefficient, value.radicands
+    return node_of(call, value), frozenset()
+
+
+def _with_root(call: Recording, op: int, a: Any, b: Any) -> Any:
+    """A product squares out the roots that it meets twice, and only like terms add."""
+    (r, under_a), (s, under_b) = root_parts(call, a), root_parts(call, b)
+    coefficient = call.gate(op, r, s)
+    if op in (MUL, DIV):
+        radicands = under_a ^ under_b
+        for radicand in sorted(under_a & under_b if op == MUL else under_b - under_a):
+            coefficient = call.gate(op, coefficient, radicand)
+    elif under_a == under_b or call.test(s, Relation.ZERO):
+        radicands = under_a
+    elif call.test(r, Relation.ZERO):
+        radicands = under_b
+    else:
+        call.refuse(f"cannot trace a sum of terms with unlike square roots: {RULE}; {cube_hint()}")
+    constants = radicands & call.constant_values.keys()
+    if constants and not is_rounded(root := _constant_root(call, constants)):  # as for √2·√8
+        coefficient, radicands = (
+            call.gate(MUL, coefficient, node_of(call, root)),
+            radicands - constants,
+        )
+    if not radicands or coefficient == ZERO:
+        return Real(call, coefficient)
+    return Root(call, coefficient, radicands, (a if type(a) is Root else b).origin)
+
+
+def _constant_root(call: Recording, radicands: Iterable[int]) -> Any:
+    return constant_sqrt(math.prod(call.constant_values[each] for each in radicands))
+
+
+def _ordered(value: Any, among_roots: bool) -> Any:
+    """A real to compare in place of the value. v·|v| has no root, and keeps the order."""
+    if not among_roots:
+        return value
+    if not isinstance(value, Root):
+        return value * abs(value if isinstance(value, Traced) else Exact.of(rational(value)))
+    coefficient = Real(value.call, value.coefficient)
+    radicands = map(partial(Real, value.call), sorted(value.radicands))
+    return math.prod(radicands, start=coefficient * abs(coefficient))
+
+
+# Models and programs
+
+
+def _called(call: Recording, subject: Any, point: Any) -> Real:
+    """The value of a graph, or the result of a program, at a point of reals and constants."""
+    inputs = [node_of(call, value) for value in np.array(point, object).flat]
+    is_graph = isinstance(subject, Graph)
+    needed = subject.input_count if is_graph else len(subject.variables)
+    needed += 0 if is_graph else sum(len(each.values) for each in subject.parameters)
+    if len(inputs) != needed:
+        raise InputError(f"the point has {counted(len(inputs), 'value')}, but needs {needed:,}")
+    if not is_graph:
+        if (result := call.run_program(subject, np.array(inputs, np.int32)).result) is None:
+            raise InputError(f"{subject.name} ends without returning a result")
+        return Real(call, int(result))
+    return Real(call, call.include(subject, inputs))

@@ -2,14 +2,16 @@ import copy
 import functools
 import itertools
 import math
+import multiprocessing
 import operator
 import pickle
 import random
 import statistics
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
+from multiprocessing.pool import ThreadPool
 
 import networkx
 import numpy as np
@@ -151,36 +153,32 @@ def test_the_argument_is_what_the_function_needs():
 
 def swallowing(x):
     try:
-        return float(x[0])
+        return int(x[0])
     except BaseException:
         return 0
-
-
-def into_floats(x):
-    cells = np.zeros(2)
-    cells[0] = x[0]
 
 
 @pytest.mark.parametrize(
     ("function", "says"),
     [
-        (lambda x: float(x[0]), "float()"),
         (lambda x: int(x[0]), "int()"),
         (lambda x: math.sqrt(x[0]), "math.sqrt"),
         (lambda x: np.exp(x)[0], "np.exp"),
-        (lambda x: x[0] ** 0.5, "exponent"),
+        (lambda x: x[0] ** 0.3, "exponent"),
         (lambda x: 2 ** x[0], "exponent"),
         (lambda x: round(x[0]) + math.floor(x[0]), "rounding"),
         (lambda x: x[0] // 1, "//"),
         (lambda x: x[x[0]], "index"),
         (lambda x: x[0] in {0, 1}, "hash"),
         (lambda x: pickle.dumps(x), "pickling"),
-        (lambda x: np.linalg.det(matrix(x)), "linalg.det"),
-        (lambda x: np.linalg.solve(matrix(x), x)[0], "linalg.solve"),
+        (lambda x: np.linalg.eigvalsh(matrix(x))[0], "linalg.eigvalsh"),
+        (lambda x: math.sin(x[0]), "math.sin"),
+        (lambda x: np.log(1 + x[0]) * x[2], "logarithm times"),
+        (lambda x: np.log(1 + x[0]), "never undone"),
+        (lambda x: np.sqrt(x[0]) + x[1], "unlike square roots"),
         (lambda x: np.linalg.norm(x), "linalg.norm"),
         (lambda x: statistics.mean(x), "digits"),
-        (swallowing, "float()"),
-        (into_floats, "dtype=object"),
+        (swallowing, "int()"),
     ],
 )
 def test_what_a_real_ram_cannot_do_is_refused_at_its_line(function, says):
@@ -246,7 +244,7 @@ def spinning(x):
 @pytest.mark.parametrize("start", [6, -6])
 def test_an_endless_loop_is_cut_off(start):
     before = sys.gettrace()
-    with configured(max_steps=10**6), pytest.raises(Fault, match="--max-steps") as caught:
+    with configured(max_steps=10**6), pytest.raises(Fault, match="max_steps") as caught:
         Function(spinning, 1).trace([start])
     assert caught.value.limit == "max_steps" and sys.gettrace() is before
     assert caught.value.place.file == __file__
@@ -262,7 +260,8 @@ def test_a_function_must_depend_on_its_argument_alone():
     with pytest.raises(SourceError, match="not deterministic"):
         value(lambda x: x[coin.randrange(2)])
     for use in (lambda x: x[0] + kept[0], lambda x: kept[0] * 2, lambda x: kept[0]):
-        with pytest.raises(SourceError, match="earlier call"):
+        kept.clear()
+        with pytest.raises(SourceError, match="not deterministic"):
             value(lambda x, use=use: kept.append(x[0]) or use(x))
 
 
@@ -300,3 +299,61 @@ def test_a_bad_file_or_name(tmp_path, monkeypatch, source, name, says):
     (tmp_path / "bad.py").write_text(source)
     with pytest.raises(InputError, match=says):
         load_function(f"{tmp_path / 'bad.py'}{name}", 1)
+
+
+def memoized_by_text(x):
+    memo = {}
+    return sum(memo.setdefault(str(t), t) for t in x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        memoized_by_text,
+        lambda x: {"0.0": 1, "1.0": 5}.get(f"{x[0]}", 0),
+        lambda x: x[0] if isinstance(x[0], int) else x[1],
+        lambda x: x[0] if type(x[0]) in (int, float) else 0,
+        lambda x: x[0] + (x[1] is x[2]),
+        lambda x: x[0] * hasattr(x[0], "hex"),
+    ],
+)
+def test_code_that_tells_a_real_from_a_number_is_refused(function):
+    with pytest.raises(SourceError, match=r"on the plain numbers .* domain='cube'"):
+        value(function)
+
+
+def test_printing_and_harmless_type_tests_are_allowed(capsys):
+    def chatty(x):
+        print(f"{x[0]:.3f}", x)
+        assert isinstance(x[0], int | float)
+        return x[0]
+
+    assert value(chatty) == POINT[0] and "<real> [<real>" in capsys.readouterr().out
+
+
+def test_code_that_is_unstable_in_floats_is_allowed():
+    assert value(lambda x: (x[0] + 10**30) - 10**30) == POINT[0]
+    assert value(
+        lambda x: (x[0] + 1e13) * (x[1] + 1e13) - 1e26 - 1e13 * (x[0] + x[1])
+    ) == math.prod(POINT[:2])
+
+
+def in_a_pool(x):
+    with multiprocessing.Pool(1) as pool:
+        return sum(pool.map(abs, x))
+
+
+def in_an_executor(x):
+    with ProcessPoolExecutor(1) as pool:
+        return sum(pool.map(abs, x))
+
+
+def in_threads(x):
+    with ThreadPool(1) as pool:
+        return sum(pool.map(int, x))
+
+
+@pytest.mark.parametrize("function", [in_a_pool, in_an_executor, in_threads])
+def test_a_pool_is_refused_and_does_not_hang(function):
+    with pytest.raises(SourceError, match=r"starts processes|int\(\)"):
+        value(function)

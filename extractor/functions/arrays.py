@@ -1,0 +1,407 @@
+"""Arrays of traced reals, and their arithmetic.
+
+An array holds the tape's nodes as integers, so that an operation on a whole array is one call of a
+kernel. Its other elements, which are constants, roots and logarithms, are Python objects.
+"""
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import ADD, MUL, OPERATIONS, SUB
+from circuits.support.kernels import Array
+from extractor.functions.constants import Exact, exactly, rational, remembered
+from extractor.functions.reals import Real, Traced
+from extractor.functions.recording import NO_NODE, Recording
+
+FLOAT, OBJECT = np.dtype(float), np.dtype(object)
+_PRODUCTS_AT_ONCE = 1 << 20  # in a matrix product; this bounds its memory
+
+
+def _forwarding(name: str) -> Callable[..., Any]:
+    """The method that is NumPy's function of the same name."""
+    return lambda self, *arguments, **options: getattr(np, name)(self, *arguments, **options)
+
+
+def _rearranging(name: str) -> Callable[..., Any]:
+    return lambda self, *arguments, **options: self.rearranged(
+        operator.methodcaller(name, *arguments, **options)
+    )
+
+
+def _of_item(convert: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda self, *arguments: convert(self.item(), *arguments)
+
+
+class RealArray(NDArrayOperatorsMixin):
+    """What a traced function gets in place of an array of floats or objects.
+
+    An element is the real in `nodes`, or the object in `others` where `nodes` has 0. The two always
+    have the same layout, so a view of both is a view of the array.
+    """
+
+    def __init__(self, call: Recording, nodes: Array, others: Array, dtype: Any = FLOAT) -> None:
+        self.call, self.nodes, self.others, self.dtype = call, nodes, others, dtype
+
+    @staticmethod
+    def of_nodes(call: Recording, nodes: Array) -> "RealArray":
+        """The nodes 0 and 1 become the constants that they are."""
+        others, ones = np.zeros(nodes.shape, object), nodes == ONE
+        others[ones] = 1
+        return RealArray(call, np.where(ones, ZERO, nodes).astype(np.int32), others)
+
+    @staticmethod
+    def of(call: Recording, value: Any, dtype: Any = None) -> "RealArray":
+        """Anything that NumPy can make an array of. Unless it is one of ours, it is copied."""
+        if isinstance(value, RealArray):
+            call.owns(value.call)
+            return value
+        if type(value) is Real:
+            call.owns(value.call)
+            return RealArray.of_nodes(call, np.array(value.node))
+        others = np.array(value, object, order="C")
+        nodes = np.zeros(others.shape, np.int32)
+        given = getattr(value, "dtype", None)
+        if given is None or given == OBJECT:
+            flat = others.reshape(-1)
+            for index, each in enumerate(flat.tolist()):
+                if isinstance(each, Traced):
+                    call.owns(each.call)
+                    given = FLOAT
+                    if type(each) is Real:
+                        nodes.flat[index], flat[index] = _cell(each)
+                elif isinstance(each, np.ndarray) and not each.shape:
+                    nodes.flat[index], flat[index] = _cell(each.item())
+        return RealArray(call, nodes, others, dtype or (OBJECT if given == OBJECT else FLOAT))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray  # for `isinstance`
+
+    shape = property(lambda self: self.nodes.shape)
+    ndim = property(lambda self: self.nodes.ndim)
+    size = property(lambda self: self.nodes.size)
+    T = property(lambda self: self.transpose())
+    mT = property(lambda self: self.swapaxes(-1, -2))
+    real = property(lambda self: self)
+    imag = property(lambda self: np.zeros(self.shape))
+    flat = property(lambda self: _Flat(self))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.nodes.any() and not self.holds(Traced)
+
+    def holds(self, kind: type) -> bool:
+        """Whether some element that is no plain real has this type."""
+        kinds = set(map(type, self.others[self.nodes == 0].tolist()))
+        return any(issubclass(each, kind) for each in kinds)
+
+    # Elements
+
+    def _element(self, node: int, other: Any) -> Any:
+        if node:
+            return Real(self.call, node)
+        if self.dtype is FLOAT and type(other) is not float and isinstance(other, int | np.integer):
+            return _whole_float(int(other))
+        return exactly(other)
+
+    def objects(self) -> Array:
+        """A plain array of the elements, in which constants are exact."""
+        elements = map(self._element, self.nodes.ravel().tolist(), self.others.ravel().tolist())
+        return np.fromiter(elements, object, self.size).reshape(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.dtype is FLOAT and dtype != OBJECT and self.is_constant:
+            return self.others.astype(float).astype(dtype or float, copy=False)
+        return self.objects().astype(dtype or object, copy=False)
+
+    def __getitem__(self, index: Any) -> Any:
+        nodes, others = self.nodes[index := _plain_index(index)], self.others[index]
+        if isinstance(nodes, np.ndarray):
+            return RealArray(self.call, nodes, others, self.dtype)
+        return self._element(int(nodes), others)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        index = _plain_index(index)
+        is_sequence = isinstance(value, list | tuple | range | np.ndarray)
+        if is_sequence and (self.dtype is FLOAT or isinstance(self.nodes[index], np.ndarray)):
+            value = RealArray.of(self.call, value)
+            others = value.others if value.shape else value.others.item()
+            self.nodes[index], self.others[index] = value.nodes, others
+        else:
+            if isinstance(value, Traced):
+                self.call.owns(value.call)
+            self.nodes[index], self.others[index] = _cell(value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def item(self, *index: Any) -> Any:
+        return self._element(self.nodes.item(*index), self.others.item(*index))
+
+    def tolist(self) -> Any:
+        return self.objects().tolist()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, *arguments: Any, **options: Any) -> None:
+        self[...] = np.sort(self, *arguments, **options)  # type: ignore[call-overload]
+
+    def astype(self, dtype: Any, copy: bool = True, **ignored: Any) -> Any:
+        if (kind := np.dtype(dtype).kind) not in "fO":
+            return self.objects().astype(dtype)
+        source = self.copy() if copy else self
+        return RealArray(self.call, source.nodes, source.others, FLOAT if kind == "f" else OBJECT)
+
+    def __repr__(self) -> str:
+        return repr(self.__array__())
+
+    def __str__(self) -> str:
+        return str(self.__array__())
+
+    __bool__, __float__, __int__ = _of_item(bool), _of_item(float), _of_item(int)
+
+    # Methods that only move elements
+
+    def rearranged(self, move: Callable[[Array], Any]) -> Any:
+        return joined(self.call, move(self.nodes), move(self.others), self.dtype)
+
+    reshape, ravel, flatten = map(_rearranging, ("reshape", "ravel", "flatten"))
+    transpose, swapaxes, squeeze = map(_rearranging, ("transpose", "swapaxes", "squeeze"))
+    copy, diagonal, repeat, take = map(_rearranging, ("copy", "diagonal", "repeat", "take"))
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self.rearranged(copy.deepcopy)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.array, (self.__array__(),)
+
+    def __getattr__(self, name: str) -> Any:
+        """The other methods of an array, such as `sum` and `dot`, are NumPy's functions."""
+        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+            raise AttributeError(f"an array of traced reals has no attribute '{name}'")
+        return partial(_forwarding(name), self)
+
+    # NumPy's protocols
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self.call.dispatch(function, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return self.call.dispatch(function, *arguments, **options)
+
+    def __traced_call__(self, subject: Any, point: Any) -> Any:
+        return None if self.is_constant else Real(self.call, ONE).__traced_call__(subject, point)
+
+
+class _Flat:
+    """`array.flat`."""
+
+    def __init__(self, array: RealArray) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._array.ravel())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array.flatten()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        source = RealArray.of(self._array.call, value)
+        self._array.nodes.flat[index], self._array.others.flat[index] = source.nodes, source.others
+
+
+class IntegerArray(np.ndarray):
+    """An array of integers or truth values, whose quotients and float copies can hold reals."""
+
+    call: Recording
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.call = getattr(source, "call", None)  # type: ignore[assignment]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self.call.dispatch(function, *inputs, **options)
+
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
+        if np.dtype(dtype) in (FLOAT, OBJECT):
+            return RealArray.of(self.call, self, FLOAT if np.dtype(dtype) == FLOAT else OBJECT)
+        return lifted(self.call, np.asarray(self).astype(dtype, *arguments, **options))
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+
+def _cell(value: Any) -> tuple[int, Any]:
+    """An element's entries in `nodes` and `others`."""
+    if type(value) is not Real:
+        return 0, value
+    return (0, int(value.node == ONE)) if value.node in (ZERO, ONE) else (value.node, 0)
+
+
+@remembered
+def _whole_float(value: int) -> Any:
+    return Exact.of(rational(value))
+
+
+def _plain_index(index: Any) -> Any:
+    return np.asarray(index) if isinstance(index, RealArray) else index
+
+
+def joined(call: Recording, nodes: Any, others: Any, dtype: Any) -> Any:
+    """The result of one rearrangement of `nodes` and `others`: an array, an element, or a list."""
+    if isinstance(nodes, list | tuple):
+        return type(nodes)(joined(call, *pair, dtype) for pair in zip(nodes, others, strict=True))
+    array = RealArray(call, nodes, others, dtype)
+    return array if isinstance(nodes, np.ndarray) else array._element(int(nodes), others)
+
+
+def lifted(call: Recording, value: Any, dtype: Any = None) -> Any:
+    """A library's result, with its arrays made able to hold reals."""
+    if type(value) is np.ndarray or type(value) is IntegerArray:
+        if value.dtype.kind in "fO":
+            return RealArray.of(call, value, dtype)
+        if value.dtype.kind in "biu":
+            value = value.view(IntegerArray)
+            value.call = call
+    elif type(value) in (list, tuple) and any(type(each) is np.ndarray for each in value):
+        return type(value)(lifted(call, each, dtype) for each in value)
+    elif isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(lifted(call, each, dtype) for each in value)
+    return value
+
+
+def unwrapped(array: RealArray) -> Any:
+    """As NumPy does, give an array without axes as its one element."""
+    return array if array.shape else array.item()
+
+
+# Arithmetic
+
+
+def common_type(*arrays: Any) -> Any:
+    return OBJECT if any(getattr(each, "dtype", None) == OBJECT for each in arrays) else FLOAT
+
+
+def as_nodes(array: RealArray) -> Array:
+    """The node of each element, or NO_NODE for a root, a logarithm or an infinity."""
+    nodes, others = array.nodes.copy(), array.nodes == 0
+    nodes[others] = array.call.constants(array.others[others].tolist())
+    return nodes
+
+
+def mapped(function: Callable[..., Any], *arrays: RealArray) -> RealArray:
+    """Apply a function of numbers to each element, one Python object at a time."""
+    result = np.frompyfunc(function, len(arrays), 1)(*(each.objects() for each in arrays))
+    return RealArray.of(arrays[0].call, result, common_type(*arrays))
+
+
+def arithmetic(op: int, a: RealArray, b: RealArray) -> RealArray:
+    """`a op b`: by one kernel wherever a real meets a real or a constant, and else one by one."""
+    call, shape = a.call, np.broadcast_shapes(a.shape, b.shape)
+    on_tape = (a.nodes != 0) | (b.nodes != 0)
+    nodes = np.zeros(shape, np.int32)
+    if on_tape.any():
+        left, right = np.broadcast_arrays(as_nodes(a), as_nodes(b))
+        on_tape &= (left != NO_NODE) & (right != NO_NODE)
+        nodes[on_tape] = call.gates(op, left[on_tape], right[on_tape])
+    result = RealArray.of_nodes(call, nodes)
+    result.dtype = common_type(a, b)
+    if not on_tape.all():
+        rest = ~on_tape
+        columns = (np.broadcast_to(part, shape)[rest].tolist() for part in _parts(a, b))
+        values = map(partial(_combined, call, op, result.dtype is FLOAT), *columns)
+        result[rest] = np.fromiter(values, object)
+    return result
+
+
+def _parts(a: RealArray, b: RealArray) -> tuple[Array, ...]:
+    return a.nodes, a.others, b.nodes, b.others
+
+
+def _combined(call: Recording, op: int, as_float: bool, i: int, a: Any, j: int, b: Any) -> Any:
+    if not (i or j) and type(a) in (int, float) and type(b) in (int, float):
+        return _of_constants(op, as_float, a, b)
+    a, b = Real(call, i) if i else exactly(a), Real(call, j) if j else exactly(b)
+    if isinstance(b, Exact) and hasattr(type(a), "limit_denominator"):
+        a = Exact.of(rational(a))  # a Fraction would take b for a plain float
+    return OPERATIONS[op](a, b)
+
+
+@remembered
+def _of_constants(op: int, as_float: bool, a: float, b: float) -> Any:
+    if op in (ADD, SUB) and b == 0:
+        return a
+    left = _whole_float(a) if as_float and type(a) is int else exactly(a)
+    return OPERATIONS[op](left, exactly(b))
+
+
+def reduced(op: int, array: RealArray, axis: Any = None, keepdims: bool = False) -> RealArray:
+    """The sum or the product along some axes, as a balanced tree."""
+    axes = normalize_axis_tuple(range(array.ndim) if axis is None else axis, array.ndim)
+    kept = [each for each in range(array.ndim) if each not in axes]
+    shape = [1 if each in axes else size for each, size in enumerate(array.shape)]
+    rest = [array.shape[each] for each in kept]
+    rows = array.transpose(*axes, *kept).reshape(prod(array.shape[each] for each in axes), *rest)
+    if not len(rows):
+        rows = RealArray.of(array.call, np.full([1, *rest], int(op == MUL)), array.dtype)
+    elif array.nodes.any() and (nodes := as_nodes(rows)).min() != NO_NODE:
+        rows = RealArray.of_nodes(array.call, _folded(array.call, op, nodes)[None])
+    else:
+        rows = RealArray.of(array.call, _OBJECT_REDUCTIONS[op](rows.objects()), array.dtype)
+    return rows.reshape(shape if keepdims else rest)  # type: ignore[no-any-return]
+
+
+_OBJECT_REDUCTIONS = {ADD: partial(np.add.reduce, keepdims=True)}
+_OBJECT_REDUCTIONS[MUL] = partial(np.multiply.reduce, keepdims=True)
+
+
+def _folded(call: Recording, op: int, rows: Array) -> Array:
+    while len(rows) > 1:
+        paired = len(rows) & ~1
+        rows = np.concatenate((call.gates(op, rows[0:paired:2], rows[1:paired:2]), rows[paired:]))
+    return rows[0, ...]
+
+
+def matrix_product(a: RealArray, b: RealArray) -> RealArray:
+    """`a @ b`."""
+    call = a.call
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
+    on_tape = a.size and b.size and (a.nodes.any() or b.nodes.any())
+    if not on_tape or min((left := as_nodes(a)).min(), (right := as_nodes(b)).min()) == NO_NODE:
+        return RealArray.of(call, a.objects() @ b.objects(), common_type(a, b))
+    left, right = left[None] if a.ndim == 1 else left, right[:, None] if b.ndim == 1 else right
+    # Both get the axes (k, ..., i, j), so that the sum is over the first.
+    pair = np.broadcast_arrays(left[..., None], right[..., None, :, :])
+    left, right = (np.moveaxis(each, -2, 0) for each in pair)
+    step = max(1, _PRODUCTS_AT_ONCE // left[0].size)
+    slices = (slice(start, start + step) for start in range(0, len(left), step))
+    sums = (_folded(call, ADD, call.gates(MUL, left[each], right[each])) for each in slices)
+    nodes = reduce(partial(call.gates, ADD), sums)
+    return RealArray.of_nodes(call, nodes.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))

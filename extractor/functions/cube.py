@@ -1,0 +1,142 @@
+"""From a function's values on plain bits to their multilinear extension."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import repeat
+from math import inf
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import exact_values
+from circuits.ir.builder import Builder
+from circuits.properties.identity import identical
+from circuits.support.cost import Work
+from circuits.support.errors import LimitError
+from circuits.support.rationals import to_rational
+from circuits.support.settings import random_source
+from extractor.functions.calls import Mode, TracedCalls
+from extractor.functions.constants import is_rounded
+from extractor.functions.diagrams import Bits, Diagram, Leaf, decision_diagram
+from extractor.functions.places import Watch
+from extractor.functions.plain import PlainCalls, sample_corners
+from extractor.functions.signatures import AMBIGUOUS, NOT_DETERMINISTIC, BoundFunction, Form
+from realram.errors import Fault, SourceError
+from realram.trace import Extension, Relation, Trace
+
+_ROUNDING = fmpq(1, 10**9)  # lists and arrays may add floats in other orders
+# Free parameters are moved by random factors of about e to these powers: from next to the defaults,
+# which may be a tie, to far away.
+_SPREADS = 0.01, 0.3, 1, 5
+
+
+class Extended:
+    """The multilinear extension of a function's values on the cube.
+
+    Without free parameters, the function is called on plain numbers. With them it is traced, on
+    plain bits and traced parameters, and all its calls share one tape.
+    """
+
+    def __init__(self, bound: BoundFunction, calls: TracedCalls) -> None:
+        self._bound, self._calls = bound, calls
+        self.name, self.variables, self.parameters = bound.name, bound.variables, bound.parameters
+
+    def extension(self, budget: Work | None = None) -> Extension:
+        if not self.parameters:
+            return self._of_plain_calls(budget)
+        middle = [fmpq(1, 2)] * self._bound.n
+        trace, states = self._traced([*middle, *self._bound.defaults], True, (), budget)
+        if (trace.relations != Relation.DIVISOR).any():
+            self._check_other_branches(trace)
+        return Extension(trace.arithmetic, states)
+
+    def trace(self, point: Sequence[object], zeros: Sequence[int] = ()) -> Trace:
+        """The extension for the branches that the function takes at the parameters in `point`."""
+        return self._traced(self._bound.read_point(point), True, zeros)[0]
+
+    def value(self, point: Sequence[object]) -> fmpq:
+        trace = self.trace(point)
+        return exact_values(trace.arithmetic, trace.point)[0]
+
+    @cached_property
+    def _forms(self) -> tuple[list[Form], bool]:
+        """The forms that suit the function on sampled corners, and whether `Bits` suits it too."""
+        bound, samples = self._bound, sample_corners(self._bound)
+        with PlainCalls(bound, bound.defaults, bound.forms) as plain:
+            first, *others = plain.choose_forms(samples)
+            if first != [*map(plain.outcome, samples)]:
+                raise bound.refusal(NOT_DETERMINISTIC)
+            if any(map(_differ, others, repeat(first))):
+                raise bound.refusal(AMBIGUOUS)
+            if plain.forms[0] is not Form.LIST:
+                return plain.forms, False
+            with suppress(Exception):
+                watched = (Bits(bound.n, dict(enumerate(sample))) for sample in samples)
+                return plain.forms, first == [plain.call(Form.LIST, bits) for bits in watched]
+            return plain.forms, False
+
+    def _diagram(self, calls: Sequence[Leaf], watch: Watch, budget: Work | None) -> Diagram:
+        """`calls` are the ways to call the function. The first that works gives a leaf."""
+        most = inf if budget is None else budget
+
+        def leaf(bits: Any) -> Hashable:
+            if watch.work > most:
+                raise LimitError(f"{self.name} takes too long on the cube")
+            failures = []
+            for call in [calls[0]] * (type(bits) is Bits) + [*calls]:
+                try:
+                    return call(bits if type(bits) is Bits else bits.copy())
+                except Exception as error:
+                    if getattr(error, "limit", None):
+                        raise
+                    failures += [error] * (type(bits) is not Bits)
+                    bits = bits.read_all() if type(bits) is Bits else bits
+            failure = failures[0]
+            if isinstance(failure, SourceError):
+                raise failure
+            fault = failure if isinstance(failure, Fault) else watch.fault_of(failure)
+            fault.corner = tuple(bits)
+            raise fault from (None if fault is failure else failure)
+
+        return decision_diagram(leaf, self._bound.n, self.name, self._forms[1], budget)
+
+    def _of_plain_calls(self, budget: Work | None) -> Extension:
+        bound, (forms, _) = self._bound, self._forms
+        with PlainCalls(bound, (), forms) as plain:
+            diagram = self._diagram([partial(plain.call, form) for form in forms], plain, budget)
+        if rounded := next(filter(is_rounded, diagram.leaves), None):
+            self._calls.roundings = {plain.head: rounded} | self._calls.roundings
+        builder = Builder(bound.n)
+        output = diagram.polynomial([*map(builder.constant, diagram.leaves)], builder.gates)
+        return Extension(builder.finish(output), len(diagram))
+
+    def _traced(
+        self, point: list[fmpq], tracing: bool, zeros: Sequence[int], budget: Work | None = None
+    ) -> tuple[Trace, int]:
+        call = self._calls.recording(point, tracing, zeros)
+        ways = [partial(self._calls.call, call, Mode(form, True)) for form in self._forms[0]]
+        diagram = self._diagram(ways, call, budget)
+        output = call.run(partial(diagram.polynomial, [*diagram.leaves], call.gates))
+        return call.trace(output, self.variables), len(diagram)
+
+    def _check_other_branches(self, trace: Trace) -> None:
+        """Refuse a function that gives another polynomial at other values of its parameters."""
+        bound = self._bound
+        source = random_source("parameters on the cube", bound.digest)
+        for spread in _SPREADS:
+            factors = np.exp(spread * source.standard_normal(len(bound.defaults))).tolist()
+            moved = [
+                (v or 1) * to_rational(k) for v, k in zip(bound.defaults, factors, strict=True)
+            ]
+            with suppress(Fault):
+                other = self.trace([*trace.point[: bound.n], *moved])
+                if not identical(trace.arithmetic, other.arithmetic):
+                    raise bound.refusal("gives other polynomials at other values of its parameters")
+
+
+def _differ(outcomes: list[Any], others: list[Any]) -> bool:
+    pairs = [pair for pair in zip(outcomes, others, strict=True) if None not in pair]
+    scale = max((abs(to_rational(each)) for pair in pairs for each in pair), default=0)
+    return any(abs(to_rational(a) - to_rational(b)) > _ROUNDING * scale for a, b in pairs)

@@ -1,0 +1,266 @@
+"""NumPy's and SciPy's linear algebra on traced reals.
+
+The algorithms are those of the bundled `linalg.ram`, which the machine runs on the function's tape.
+This file only gives them their matrices, and takes square roots out of those first.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import realram
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.operations import DIV, MUL
+from circuits.support.kernels import Array
+from extractor.functions.arrays import RealArray, as_nodes, mapped, unwrapped
+from extractor.functions.constants import Exact, exactly, is_infinite, is_rounded
+from extractor.functions.reals import Real, Root, log, node_of, root_parts, sqrt
+from extractor.functions.recording import NO_NODE, Recording, cube_hint
+
+_HEAD = "param word m\nparam word r\ninput real A[m, m]\ninput real B[m, r]\n"
+_PROGRAMS = {
+    "elimination": "output real X[m, r]\nreal volume = solve(m, r, A, B)\n"
+    "for i in 0..m { for j in 0..r { X[i, j] = B[i, j] } }\nreturn volume",
+    "berkowitz": "return berkowitz(m, A)",
+    "ldl": "output word definite\noutput real C[m, m]\ndefinite = ldl(m, A)\n"
+    "for i in 0..m { for j in 0..i + 1 { C[i, j] = A[i, j] } }",
+}
+
+Radicands = frozenset[int]
+
+
+@cache
+def _compiled(routine: str) -> Any:
+    # Its name puts it in the library's folder, so that no linalg.ram of the user's is imported.
+    name = realram.bundled()["linalg"].with_name(routine)
+    return realram.parse(f'import "linalg.ram"\n{_HEAD}{_PROGRAMS[routine]}\n', str(name))
+
+
+@lru_cache(256)  # a function seldom uses more sizes
+def _program(routine: str, m: int, r: int) -> Any:
+    return _compiled(routine).bind(m=m, r=r)
+
+
+def _run(call: Recording, routine: str, nodes: Array) -> Any:
+    """Run a routine on the matrix [A | B]."""
+    m, width = nodes.shape
+    inputs = np.concatenate((nodes[:, :m].ravel(), nodes[:, m:].ravel()))
+    return call.run_program(_program(routine, m, width - m), inputs)
+
+
+# Square roots
+
+
+class _Scaled(NamedTuple):
+    """A matrix A as `nodes` without roots, where nodes[i, j] = rows[i] · A[i, j] / columns[j]."""
+
+    nodes: Array
+    rows: list[Any]
+    columns: list[Any]
+
+
+def _without_roots(matrix: RealArray, symmetric: bool = False) -> _Scaled:
+    """Scale the rows and the columns by roots, as in √x·L·√x, so that no entry holds one.
+
+    A `symmetric` matrix is instead divided on both sides by the same roots, which are `columns`.
+    """
+    call, nodes = matrix.call, as_nodes(matrix)
+    m, width = nodes.shape
+    if (nodes != NO_NODE).all():
+        return _Scaled(nodes, [1] * m, [1] * width)
+    elements = matrix.objects()
+    parts = {index: root_parts(call, each) for index, each in np.ndenumerate(elements)}
+    offset = 0 if symmetric else m
+    edges = [(i, offset + j, under) for (i, j), (node, under) in parts.items() if node != ZERO]
+    labels = _labels(offset + width, edges)
+    for (i, j), (node, under) in parts.items():
+        row, column = labels[i], labels[offset + j]
+        if node != ZERO and row ^ column != under:
+            call.refuse(f"cannot trace linear algebra whose square roots stay; {cube_hint()}")
+        for radicand in sorted(row & column if symmetric else row & under):
+            node = call.gate(DIV if symmetric else MUL, node, radicand)
+        nodes[i, j] = node
+    origin = next((each.origin for each in elements.flat if isinstance(each, Root)), call.here())
+    roots = [Root(call, ONE, label, origin) if label else 1 for label in labels]
+    return _Scaled(nodes, roots[:m], roots[offset:])
+
+
+def _labels(count: int, edges: list[tuple[int, int, Radicands]]) -> list[Radicands]:
+    """A set for each vertex, so that the ends of each edge of a spanning forest differ by its set.
+
+    A radicand can be toggled in a whole tree at once. It is left in the fewer vertices.
+    """
+    neighbours: list[list[tuple[int, Radicands]]] = [[] for _ in range(count)]
+    for a, b, under in edges:
+        neighbours[a].append((b, under))
+        neighbours[b].append((a, under))
+    labels: dict[int, Radicands] = {}
+    for start in range(count):
+        if start not in labels:
+            labels[start], tree = frozenset(), [start]
+            for vertex in tree:
+                for other, under in neighbours[vertex]:
+                    if other not in labels:
+                        labels[other] = labels[vertex] ^ under
+                        tree.append(other)
+            uses = Counter(radicand for vertex in tree for radicand in labels[vertex])
+            common = {radicand for radicand in uses if 2 * uses[radicand] > len(tree)}
+            labels.update({vertex: labels[vertex] ^ common for vertex in tree})
+    return [labels[vertex] for vertex in range(count)]
+
+
+# The routines, on one square matrix
+
+
+def _det(a: RealArray) -> Any:
+    call, (nodes, rows, columns) = a.call, _without_roots(a)
+    call.takes_determinant = True
+    volume = Real(call, int(_run(call, call.determinant, nodes).result))
+    for row, column in zip(rows, columns, strict=True):
+        if isinstance(row, Root) or isinstance(column, Root):
+            volume = volume * (column / row)
+    return volume
+
+
+def _solve(a: RealArray, b: RealArray) -> Any:
+    call, m = a.call, len(a)
+    nodes, _, columns = _without_roots(np.hstack((a, b)))  # type: ignore[arg-type]
+    computed = _run(call, "elimination", nodes)
+    if Real(call, int(computed.result)) == 0:
+        raise np.linalg.LinAlgError("Singular matrix")
+    solution = RealArray.of_nodes(call, computed.outputs["X"])
+    if any(isinstance(each, Root) for each in columns):
+        scales = RealArray.of(call, columns)
+        return solution * scales[m:] / scales[:m, None]
+    return solution
+
+
+def _cholesky(a: RealArray) -> Any:
+    """The lower factor, from the lower triangle: column k of C·D⁻¹·Cᵀ is divided by √Dₖ."""
+    call, (nodes, _, roots) = a.call, _without_roots(np.tril(a), symmetric=True)  # type: ignore[arg-type]
+    outputs = _run(call, "ldl", nodes).outputs
+    if not outputs["definite"]:
+        raise np.linalg.LinAlgError("Matrix is not positive definite")
+    columns = RealArray.of_nodes(call, outputs["C"])
+    pivots = mapped(sqrt, columns.diagonal())
+    factor = np.tril(columns, -1) / pivots + np.diag(pivots)  # type: ignore[call-overload]
+    return RealArray.of(call, roots)[:, None] * factor
+
+
+def _stacked(routine: Callable[..., Any], call: Recording, *operands: Any) -> Any:
+    """Apply a routine to each matrix of a stack."""
+    a, *rest = arrays = [RealArray.of(call, each) for each in operands]
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    if any(b.shape[-2] != a.shape[-1] for b in rest):
+        raise ValueError(f"solve: the shapes {a.shape} and {rest[0].shape} do not fit")
+    if not (stack := np.broadcast_shapes(*(each.shape[:-2] for each in arrays))):
+        result = routine(*arrays)
+        return _as_constants(call, result) if all(each.is_constant for each in arrays) else result
+    arrays = [np.broadcast_to(each, stack + each.shape[-2:]) for each in arrays]  # type: ignore[misc]
+    slices = zip(*arrays, strict=True)
+    return RealArray.of(call, [_stacked(routine, call, *each) for each in slices])
+
+
+def _as_constants(call: Recording, result: Any) -> Any:
+    """The values of a result that holds no variable, so that any routine can take them."""
+    array = RealArray.of(call, result)
+    if array.holds(Root):
+        array = mapped(lambda each: Real(call, node_of(call, each)), array)
+    nodes = as_nodes(array).ravel()
+    values = [*map(Exact.of, call.exact_values(nodes))]
+    return unwrapped(RealArray.of(call, values).reshape(array.shape))
+
+
+def is_exact(array: RealArray) -> bool:
+    """Whether exact linear algebra on these constants would give more than floats do."""
+    return not any(is_rounded(each) or is_infinite(each) for each in array.others.flat)
+
+
+# The libraries' signatures. Options that only save time or memory are ignored.
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+def det(call: Recording, a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _stacked(_det, call, a)
+
+
+def slogdet(call: Recording, a: Any) -> SlogdetResult:
+    volume = RealArray.of(call, det(call, a))
+    sign = mapped(lambda each: exactly(1.0 if each > 0 else -1.0 if each else 0.0), volume)
+    return SlogdetResult(unwrapped(sign), unwrapped(mapped(log, RealArray.of(call, sign * volume))))
+
+
+def solve(call: Recording, a: Any, b: Any) -> Any:
+    if (b := RealArray.of(call, b)).ndim == 1:
+        return _stacked(_solve, call, a, b[:, None])[..., 0]
+    return _stacked(_solve, call, a, b)
+
+
+def inv(call: Recording, a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = RealArray.of(call, a)
+    return _stacked(_solve, call, a, np.eye(a.shape[-1] if a.ndim else 0))
+
+
+def cholesky(call: Recording, a: Any, upper: bool = False) -> Any:
+    if upper:
+        return _stacked(_cholesky, call, RealArray.of(call, a).mT).mT
+    return _stacked(_cholesky, call, a)
+
+
+def norm(call: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = RealArray.of(call, x)
+    is_matrix = x.ndim == 2 if axis is None else np.size(axis) == 2
+    if ord in (None, "fro") or (ord == 2 and not is_matrix):
+        squares = (x * x).sum(axis, keepdims=keepdims)
+        return unwrapped(mapped(sqrt, RealArray.of(call, squares)))
+    if ord not in (1, -1, np.inf, -np.inf) or (ord == -1 and not is_matrix):
+        call.refuse(f"cannot trace a norm of order {ord}; {cube_hint()}")
+    return np.linalg.norm(x.objects(), ord, axis, keepdims) if x.ndim else abs(x.item())
+
+
+def scipy_solve(
+    call: Recording, a: Any, b: Any, lower: bool = False, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, assume_a: str | None = None,
+    transposed: bool = False,
+) -> Any:  # fmt: skip
+    a = RealArray.of(call, a)
+    if assume_a in ("sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
+        a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
+    return solve(call, a.mT if transposed else a, b)
+
+
+def solve_triangular(
+    call: Recording, a: Any, b: Any, trans: Any = 0, lower: bool = False,
+    unit_diagonal: bool = False, overwrite_b: bool = False, check_finite: bool = True,
+) -> Any:  # fmt: skip
+    a = RealArray.of(call, a)
+    a = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)
+    a = a + np.eye(a.shape[-1]) if unit_diagonal else a
+    return solve(call, a if trans in (0, "N") else a.mT, b)
+
+
+def scipy_cholesky(
+    call: Recording, a: Any, lower: bool = False, overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:  # fmt: skip
+    return cholesky(call, a, upper=not lower)
+
+
+def cho_factor(call: Recording, a: Any, lower: bool = False, *rest: Any, **options: Any) -> Any:
+    return scipy_cholesky(call, a, lower, *rest, **options), lower
+
+
+def cho_solve(
+    call: Recording, c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Any:
+    factor, lower = c_and_lower
+    half = solve_triangular(call, factor, b, trans=int(not lower), lower=lower)
+    return solve_triangular(call, factor, half, trans=int(lower), lower=lower)

@@ -1,0 +1,144 @@
+"""Calls of a function on plain numbers, as its author would make them."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from circuits.support.cost import Work
+from circuits.support.rationals import to_rational
+from circuits.support.settings import random_source, settings
+from extractor.functions.constants import NUMBER_TYPES
+from extractor.functions.places import LINE_STEPS, Stop, Watch, described, sites_of
+from extractor.functions.signatures import BoundFunction, Form, plain_parameter
+from realram.errors import Fault
+
+# Work, in microseconds: of one call, of a line of plain Python, of a line in code that uses NumPy,
+# and of a call of a library's Python function.
+_CALL_WORK, _LINE_WORK, _NUMPY_LINE_WORK, _LIBRARY_WORK = 2, 0.05, 1, 0.3
+_SAMPLED_CORNERS = 16  # enough to tell a function's usual work, and the form that suits it
+
+
+def one_number(result: Any, is_number: Any = NUMBER_TYPES) -> Any:
+    """A function's result, which is a number or an array of one."""
+    if isinstance(result, np.ndarray) and result.size == 1:
+        result = result.item()
+    if not isinstance(result, is_number):
+        got = "None" if result is None else f"a {type(result).__name__}"
+        raise TypeError(f"the function must return one number, not {got}")
+    return result
+
+
+def sample_corners(bound: BoundFunction) -> list[list[int]]:
+    """The two extreme corners, then random ones."""
+    n, source = bound.n, random_source("corners of a function", bound.digest)
+    return [[0] * n, [1] * n, *source.integers(2, size=(_SAMPLED_CORNERS - 2, n)).tolist()]
+
+
+class PlainCalls(Watch):
+    """Calls the function itself, with nothing traced or replaced. Use it in a `with` block."""
+
+    def __init__(self, bound: BoundFunction, free: Sequence[fmpq], forms: Sequence[Form]) -> None:
+        """`free` has the values of the free parameters."""
+        super().__init__(bound.code)
+        self.forms, self._function = list(forms), bound.function
+        self._keywords = bound.values | bound.free_arguments(free, plain_parameter)
+        self.lines_a_call = settings().max_steps / LINE_STEPS
+        self._calls, self._uses_numpy = 0, False
+
+    def __enter__(self) -> "PlainCalls":
+        self._quiet = np.errstate(all="ignore")  # log(0) is usual at a corner
+        self._quiet.__enter__()
+        super().__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)
+        self._quiet.__exit__(*error)
+
+    def meet(self, frame: FrameType) -> None:
+        values = [*map(frame.f_globals.get, frame.f_code.co_names)]
+        self._uses_numpy |= any(value is np or isinstance(value, np.ndarray) for value in values)
+
+    @property
+    def work(self) -> Work:
+        """Of all calls so far."""
+        line = _NUMPY_LINE_WORK if self._uses_numpy or self.forms[0] is Form.ARRAY else _LINE_WORK
+        return self._calls * _CALL_WORK + self.lines * line + self.library_calls * _LIBRARY_WORK
+
+    def call(self, form: Form, numbers: Sequence[Any]) -> Any:
+        """The result, a finite number. The function's own exceptions pass through."""
+        self._calls += 1
+        self.most_lines = self.lines + self.lines_a_call
+        try:
+            result = form.call(self._function, numbers, self._keywords)
+        except Stop as stop:
+            raise self.too_long(sites_of(stop)) from None
+        except SystemExit as error:
+            raise RuntimeError(described(error)).with_traceback(error.__traceback__) from None
+        if type(result) is not int:
+            result = one_number(result)
+            if isinstance(result, float | np.floating):
+                result = float(result)
+                if not math.isfinite(result):
+                    raise ArithmeticError(f"the function returns {result}")
+        return result
+
+    def value(self, numbers: Sequence[Any]) -> Any:
+        """The result in the first form that works, or else the first form's exception."""
+        failure = None
+        for form in self.forms:
+            try:
+                return self.call(form, list(numbers))
+            except Exception as error:
+                if getattr(error, "limit", None):
+                    raise
+                failure = failure or error
+        assert failure
+        raise failure
+
+    def outcome(self, numbers: Sequence[Any]) -> Any:
+        """The result, or None if the function fails. Raises `Fault` at the limit on steps."""
+        try:
+            return self.value(numbers)
+        except Exception as error:
+            if getattr(error, "limit", None):
+                raise
+            return None
+
+    def choose_forms(self, points: Sequence[Sequence[Any]]) -> list[list[Any]]:
+        """Keep the forms that fail at the fewest points, and return the outcomes of each."""
+        outcomes = {}
+        for form in list(self.forms):
+            self.forms = [form]
+            outcomes[form] = [*map(self.outcome, points)]
+        failures = {form: sum(each is None for each in outcomes[form]) for form in outcomes}
+        self.forms = [form for form in outcomes if failures[form] == min(failures.values())]
+        return [outcomes[form] for form in self.forms]
+
+
+def corner_values(bound: BoundFunction, budget: Work) -> list[fmpq | float | None] | None:
+    """As `Function.corner_values`."""
+    if bound.n >= math.log2(max(budget / _CALL_WORK, 1)):
+        return None
+    samples, values = sample_corners(bound), []
+    with suppress(Fault), PlainCalls(bound, bound.defaults, bound.forms) as plain:
+        plain.lines_a_call = min(plain.lines_a_call, budget / _LINE_WORK)  # or else a Fault
+        plain.choose_forms(samples)
+        start = plain.work  # first calls also import and compile, which must not count
+        for sample in samples:
+            plain.outcome(sample)
+        if (plain.work - start) / len(samples) * 2**bound.n <= budget:
+            end = plain.work + 2 * budget  # the samples may be the cheap corners
+            for corner in product((0, 1), repeat=bound.n):
+                values.append(plain.outcome(corner))
+                if plain.work > end:
+                    return None
+    if len(values) < 2**bound.n:
+        return None
+    return [each if each is None or type(each) is float else to_rational(each) for each in values]

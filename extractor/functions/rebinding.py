@@ -1,0 +1,304 @@
+"""A copy of a function, for one traced call, in which the libraries' names mean our stand-ins.
+
+NumPy hands us every call that receives one of our arrays, but not `np.zeros(n)`, `math.log(t)` or
+`float(t)`. So the function is copied, with the same code and other globals. Each global is copied
+in turn when it is first read: the user's functions, classes, objects and containers, and arrays,
+which become able to hold reals. Nothing is patched, so other threads see no change.
+"""
+
+import builtins
+import inspect
+import math
+from abc import ABC, ABCMeta
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache, partial
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from extractor.functions.arrays import RealArray, lifted
+from extractor.functions.constants import Exact
+from extractor.functions.places import is_ours, is_users
+from extractor.functions.reals import Traced
+from extractor.functions.recording import Recording
+from extractor.functions.routines import converted_call, holds_reals, stand_in_for
+
+_ATOMS = {int, float, bool, str, bytes, complex, type(None)}
+_CACHED_FUNCTION = type(cache(len))
+_MODULE_FIELDS = "__name__", "__package__", "__spec__", "__file__"  # which C code reads directly
+
+
+class _FloatType(type):
+    """The metaclass of what stands in for `float` and NumPy's float types."""
+
+    original: type
+
+    def __call__(cls, value: Any = 0.0) -> Any:
+        if isinstance(value, RealArray):
+            value = value.item() if cls.original is float or not value.shape else value.copy()
+        keeps = Traced | RealArray if cls.original is np.float32 else Traced | RealArray | Exact
+        return value if isinstance(value, keeps) else cls.original(value)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.original | Traced)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, cls.original)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls.original
+
+    def __hash__(cls) -> int:
+        return hash(cls.original)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
+
+
+# NumPy reads the attribute `dtype` of a class that it does not know.
+_FLOATS = {
+    id(kind): _FloatType(kind.__name__, (), {"original": kind, "dtype": np.dtype(kind)})
+    for kind in (float, np.float64, np.float32)
+}
+
+
+class _Globals(dict[str, Any]):
+    """The globals of a copied function. Python looks them up through `__missing__`."""
+
+    def __init__(self, original: dict[str, Any], copy: Callable[[Any], Any]) -> None:
+        super().__init__({name: original[name] for name in _MODULE_FIELDS if name in original})
+        self._original, self._copy = original, copy
+
+    def __missing__(self, name: str) -> Any:
+        value = self[name] = self._copy(self._original[name])
+        return value
+
+
+class _Module:
+    """A module whose attributes are replaced as they are read."""
+
+    def __init__(self, read: Callable[[str], Any], write: Callable[[str, Any], None]) -> None:
+        vars(self).update(_read=read, _write=write)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self._read(name)
+        except KeyError:
+            raise AttributeError(f"the module has no attribute '{name}'") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._write(name, value)
+
+
+class _Routine:
+    """A library's function. It is equal to the original, and has its attributes."""
+
+    def __init__(self, rebinding: "Rebinding", routine: Any) -> None:
+        self._rebinding, self.__wrapped__ = rebinding, routine
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._rebinding.call_library(self.__wrapped__, arguments, options)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._rebinding.library(getattr(self.__wrapped__, name))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self.__wrapped__)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+
+def _package(value: Any) -> str:
+    if isinstance(getattr(value, "__self__", value), np.ufunc):
+        return "numpy"
+    return (getattr(value, "__module__", None) or "").partition(".")[0]
+
+
+class Rebinding:
+    """The copies for one call. Each object is copied once, so that what was shared stays shared."""
+
+    def __init__(self, call: Recording) -> None:
+        self._call = call
+        self._copies: dict[int, tuple[Any, Any]] = {}  # the original is kept, to keep its id
+
+    def _once(self, value: Any, copy: Any) -> Any:
+        self._copies[id(value)] = value, copy
+        return copy
+
+    # The libraries
+
+    def library(self, value: Any) -> Any:
+        """What stands in for an object of a library. Its data is never copied."""
+        if id(value) in _FLOATS:
+            return _FLOATS[id(value)]
+        if isinstance(value, ModuleType):
+            if is_ours(getattr(value, "__file__", None) or ""):
+                return value
+            return _Module(lambda name: self.library(getattr(value, name)), partial(setattr, value))
+        if isinstance(value, FunctionType):
+            return value if is_ours(value.__code__.co_filename) else _Routine(self, value)
+        is_routine = callable(value) and not isinstance(value, type)
+        if is_routine and (_package(value) in ("numpy", "networkx") or stand_in_for(value)):
+            return _Routine(self, value)
+        return value
+
+    def call_library(self, routine: Any, arguments: Any, options: Any) -> Any:
+        call, package = self._call, _package(routine)
+        if routine is math.fsum:
+            arguments = [[*each] for each in arguments]
+        if package == "numpy" or stand_in_for(routine):
+            arguments = [
+                getattr(each, "original", each) if type(each) is _FloatType else each
+                for each in arguments
+            ]
+            return call.dispatch(routine, *arguments, **options)
+        if not holds_reals((arguments, [*options.values()])):
+            return converted_call(call, routine, arguments, options, on_objects=False)
+        if isinstance(routine, FunctionType):
+            routine = self._function(routine, self.library)
+        return routine(*arguments, **options)
+
+    # The user's objects
+
+    def copy(self, value: Any) -> Any:
+        """What stands in for an object that the user's code names."""
+        kind = type(value)
+        if kind in _ATOMS:
+            return value
+        if id(value) in self._copies:
+            return self._copies[id(value)][1]
+        if kind is np.ndarray:
+            return self._once(
+                value, lifted(self._call, value if value.dtype.kind in "fO" else value.copy())
+            )
+        if kind in (list, dict, SimpleNamespace):
+            return self._container(value)
+        if kind is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+            items = [*map(self.copy, value)]
+            same = all(a is b for a, b in zip(items, value, strict=True))
+            return self._once(value, value if same else getattr(value, "_make", tuple)(items))
+        if isinstance(value, ModuleType) and is_users(
+            getattr(value, "__file__", None) or "<string>"
+        ):
+            names = self._globals(vars(value), self.copy)
+            return _Module(names.__getitem__, names.__setitem__)
+        if isinstance(value, type):
+            return self._class(value) if id(value) not in _FLOATS else self.library(value)
+        if callable(value) and (copy := self._callable(value)) is not None:
+            return self._once(value, copy)
+        if (twin := self._class(kind)) is not kind:
+            copy = self._once(value, object.__new__(twin))
+            vars(copy).update({name: self.copy(field) for name, field in vars(value).items()})
+            return copy
+        return self.library(value)
+
+    def _container(self, value: Any) -> Any:
+        copy = self._once(value, type(value)())
+        if type(value) is list:
+            copy += value if set(map(type, value)) <= _ATOMS else map(self.copy, value)
+        elif type(value) is dict:
+            copy.update({self.copy(key): self.copy(each) for key, each in value.items()})
+        else:
+            vars(copy).update(self.copy(vars(value)))
+        return copy
+
+    def _callable(self, value: Any) -> Any:
+        """A copy of one of the user's callables; None for any other."""
+        if type(value) is FunctionType:
+            return self._function(value, self.copy) if self._is_users(value) else None
+        if type(value) is MethodType and self._is_users(value.__func__):
+            return MethodType(self.copy(value.__func__), self.copy(value.__self__))
+        if type(value) is partial:
+            return partial(
+                self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords)
+            )
+        if type(value) is _CACHED_FUNCTION and self._is_users(value):
+            return lru_cache(**value.cache_parameters())(self.copy(value.__wrapped__))
+        if _package(type(value)) == "numba" and hasattr(value, "py_func"):
+            return self.copy(value.py_func)
+        return None
+
+    def _is_users(self, function: Any) -> bool:
+        """Whether it is the user's own function, or a decorator's wrapper of one."""
+        codes = (getattr(each, "__code__", None) for each in (function, inspect.unwrap(function)))
+        return any(code and self._call.is_users(code) for code in codes)
+
+    def _function(self, function: FunctionType, copy: Callable[[Any], Any]) -> Any:
+        code = function.__code__
+        names = self._globals(
+            function.__globals__, self.copy if self._call.is_users(code) else self.library
+        )
+        fresh = [cell for cell in function.__closure__ or () if id(cell) not in self._copies]
+        for cell in fresh:
+            self._once(cell, CellType())
+        cells = tuple(self._copies[id(cell)][1] for cell in function.__closure__ or ())
+        twin = FunctionType(code, names, None, None, cells)
+        if copy == self.copy:
+            self._once(function, twin)
+        for cell in fresh:
+            with suppress(ValueError):  # it may be empty
+                self._copies[id(cell)][1].cell_contents = copy(cell.cell_contents)
+        twin.__defaults__ = copy(function.__defaults__)
+        twin.__kwdefaults__ = copy(function.__kwdefaults__)
+        vars(twin).update(copy(vars(function)))
+        return twin
+
+    def _globals(self, original: dict[str, Any], copy: Callable[[Any], Any]) -> _Globals:
+        if id(original) not in self._copies or type(self._copies[id(original)][1]) is not _Globals:
+            names = self._once(original, _Globals(original, copy))
+            names["__builtins__"] = vars(builtins) | {
+                "float": _FLOATS[id(float)],
+                "__import__": lambda *arguments, **options: copy(__import__(*arguments, **options)),
+            }
+            if copy == self.copy:
+                names["__builtins__"]["isinstance"] = self._isinstance
+        return self._copies[id(original)][1]  # type: ignore[no-any-return]
+
+    def _isinstance(self, value: Any, kinds: Any) -> bool:
+        self._call.inspects |= isinstance(value, Traced)
+        return isinstance(value, kinds)
+
+    def _class(self, kind: type) -> type:
+        """A copy of an ordinary class of the user's. Any other class stays as it is."""
+        if id(kind) in self._copies:
+            return self._copies[id(kind)][1]  # type: ignore[no-any-return]
+        lineage = [each for each in kind.__mro__ if each not in (object, ABC)]
+        if not lineage or not all(map(self._is_ordinary, lineage)):
+            return self._once(kind, kind)  # type: ignore[no-any-return]
+        bases = tuple(map(self._class, kind.__bases__))
+        if id(kind) not in self._copies:  # a method of a base may have named it
+            names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+            twin = self._once(kind, type(kind)(kind.__name__, bases, names))
+            for name, value in vars(kind).items():
+                if name not in ("__dict__", "__weakref__", "_abc_impl"):
+                    setattr(twin, name, self._member(value, twin, name))
+        return self._copies[id(kind)][1]  # type: ignore[no-any-return]
+
+    def _is_ordinary(self, kind: type) -> bool:
+        fields = vars(kind)
+        if type(kind) not in (type, ABCMeta) or fields.keys() & {"__slots__", "__init_subclass__"}:
+            return False
+        if not kind.__flags__ & _MADE_IN_PYTHON:
+            return False
+        file = getattr(inspect.getmodule(kind), "__file__", None)
+        if file is not None:
+            return is_users(file) or file == self._call.head[0].co_filename
+        return any(type(each) is FunctionType and self._is_users(each) for each in fields.values())
+
+    def _member(self, value: Any, owner: type, name: str) -> Any:
+        if type(value) in (staticmethod, classmethod):
+            return type(value)(self.copy(value.__func__))
+        if type(value) is property:
+            return property(*map(self.copy, (value.fget, value.fset, value.fdel)))
+        if type(value) is cached_property:
+            twin = cached_property(self.copy(value.func))
+            twin.__set_name__(owner, name)
+            return twin
+        is_generated = type(value) is FunctionType and not self._is_users(value)  # by a dataclass
+        return value if is_generated else self.copy(value)
+
+
+_MADE_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE

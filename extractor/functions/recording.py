@@ -1,0 +1,333 @@
+"""One call of a Python function on the machine's tape: its nodes, its steps and its errors."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from dis import get_instructions
+from functools import lru_cache, partial
+from threading import Lock, get_ident
+from types import CodeType, FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import Pole
+from circuits.ir.builder import ONE, ZERO
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
+from circuits.support.cost import Work
+from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.kernels import Array, lean_kernel
+from circuits.support.settings import settings
+from circuits.support.wording import option
+from extractor.functions.constants import (
+    NUMBER_TYPES,
+    Exact,
+    is_infinite,
+    is_rounded,
+    rational,
+    remembered,
+)
+from extractor.functions.places import LINE_STEPS, Site, Stop, Watch, place_of
+from realram.errors import Fault, SourceError
+from realram.machine.reals.store import Store, append
+from realram.machine.reals.tape import Tape
+from realram.trace import Relation, Trace
+
+RULE = "a real RAM has only +, -, *, / and comparisons on reals"
+NO_NODE = -1
+
+# The steps that the machine takes during one operation from Python, and one element of an array's.
+_OPERATION_STEPS, _ELEMENT_STEPS = 1000, 10
+_STEPS_A_UNIT = 200  # the machine's steps in a microsecond
+# More calls than this within one operation of the tape mean long work, such as compiling.
+_WATCHED_CALLS = 200
+_NEEDS_FLOATS = re.compile(r"ufunc|dtype\('O'\)|object arrays|array type object")
+# What lets code tell a traced real from a plain number without comparing it.
+_INSPECTING = {"type", "id", "hasattr", "getattr", "__class__", "IS_OP", "MATCH_CLASS"}
+_FOREIGN = (
+    "this real is left over from an earlier call, in a cache or a global variable: "
+    "a traced function must depend on its argument alone"
+)
+
+
+def cube_hint() -> str:
+    return f"if the function only defines f on bits, use {option('domain', 'cube')}"
+
+
+class Recording(Watch):
+    """Its steps are the lines of the user's code that run, and the operations on reals."""
+
+    def __init__(
+        self, tape: Tape, code: CodeType, dispatch: Callable[..., Any], determinant: str
+    ) -> None:
+        """`dispatch(self, routine, ...)` stands in for the libraries. `determinant` names a
+        routine of `linear_algebra`."""
+        super().__init__(code)
+        self.tape, self.determinant = tape, determinant
+        self.dispatch = partial(dispatch, self)
+        self.operations = 0
+        self.inspects = False  # whether the code may have looked at a real's type or text
+        self.takes_determinant = False
+        self.roundings: dict[Site, float] = {}  # the first rounded float that each site brought in
+        self.constant_values = {ZERO: fmpq(0), ONE: fmpq(1)}  # by node
+        self.radicands: dict[str, int] = {}  # the nodes under square roots, by approximate value
+        self._constant_nodes = {"0": ZERO, "1": ONE}
+        self._effort = 0  # of the operations, in the machine's steps
+        self._sites: dict[Site, int] = {}
+        self._error: RealramError | None = None
+        self._caller: tuple[int, int] | None = None  # the process and thread, while it runs
+        self._may_catch = False
+        self._tape_lock, self._tape_calls = Lock(), 0
+
+    def run(self, call: Callable[[], int]) -> int:
+        """Make the call, which gives a node. Raises `Fault`, or `SourceError` for a refusal."""
+        self._caller, self._limit = (os.getpid(), get_ident()), settings().max_steps
+        self._limit += self.effort
+        self._error = None
+        self._spend(0)
+        try:
+            with np.errstate(all="ignore"), self:
+                result = call()
+        except (Stop, SystemExit, Exception) as error:
+            raise self._error or self._explained(error) from error
+        finally:
+            self._caller = None
+        if self._error:
+            raise self._error  # it was caught, and what ran in its place is not the function
+        return result
+
+    @property
+    def is_running(self) -> bool:
+        return self._caller is not None
+
+    @property
+    def effort(self) -> int:
+        return self._effort + LINE_STEPS * self.lines
+
+    @property
+    def work(self) -> Work:
+        return self.effort / _STEPS_A_UNIT
+
+    def trace(self, result: int, variables: tuple[str, ...]) -> Trace:
+        places, steps = [*map(place_of, self._sites)], self.lines + self.operations
+        trace = self.tape.trace(result, variables, places, steps, self.operations)
+        return replace(trace, overhead=self.effort - steps)
+
+    # Nodes
+
+    def owns(self, other: "Recording") -> None:
+        """Refuse a value from another call."""
+        if other is not self:
+            (self if self._caller else other).refuse(_FOREIGN)
+
+    def constants(self, values: Iterable[Any]) -> list[int]:
+        """The node of each finite constant, and NO_NODE for any other value."""
+        known, new = self._constant_nodes, dict[str, fmpq]()
+        keys = []
+        for value in values:
+            key = None
+            if isinstance(value, NUMBER_TYPES) and not hasattr(value, "__traced_call__"):
+                try:
+                    key, number, rounded = _read_constant(value)
+                except InputError as error:
+                    self.refuse(f"cannot compute with this constant: {error}")
+                if key and key not in known:
+                    if rounded and key not in new:
+                        self.roundings.setdefault(self.here(), float(value))
+                    new[key] = number
+            keys.append(key)
+        if new:
+            nodes = self.on_tape(self.tape.constants, [*new.values()])
+            known.update(zip(new, nodes, strict=True))
+            self.constant_values.update(zip(nodes, new.values(), strict=True))
+        return [known[key] if key else NO_NODE for key in keys]
+
+    def gate(self, op: int, a: int, b: int) -> int:
+        if (b == ZERO and op in (ADD, SUB)) or (b == ONE and op in (MUL, DIV)):
+            return a
+        if (op, a) in ((ADD, ZERO), (MUL, ONE)):
+            return b
+        if op == MUL and ZERO in (a, b):
+            return ZERO
+        if op == DIV and self._may_catch:
+            self.test(b, Relation.ZERO)  # with a handler about, a zero divisor is a branch
+        self.operations += 1
+        self._spend(_OPERATION_STEPS)
+        return self.on_tape(self.tape.gate, op, a, b, self.site() if op == DIV else 0)
+
+    def gates(self, op: int, left: Any, right: Any) -> Array:
+        """`gate` on arrays of nodes, which broadcast. Zeros are common, and cost no gate."""
+        if op == DIV:
+            for divisor in np.unique(right).tolist():
+                self.gate(DIV, ZERO, divisor)  # for its test
+        a, b = np.broadcast_arrays(left, right)
+        if op == MUL:
+            needed, result = (a != ZERO) & (b != ZERO), np.zeros(a.shape, np.int32)
+        elif op == ADD:
+            needed, result = (a != ZERO) & (b != ZERO), np.where(a == ZERO, b, a).astype(np.int32)
+        else:
+            needed, result = b != (ZERO if op == SUB else ONE), a.astype(np.int32)
+        a, b = a[needed], b[needed]
+        self.operations += len(a)
+        self._spend(_OPERATION_STEPS + _ELEMENT_STEPS * len(a))
+        a, b = a.astype(np.uint32), b.astype(np.uint32)
+        self.on_tape(self.tape.reserve, len(a))
+        self.on_tape(_append_array, self.tape.nodes.store, op, a, b)
+        result[needed] = a
+        return result
+
+    def test(self, node: int, relation: Relation) -> bool:
+        self._spend(_OPERATION_STEPS)
+        return bool(self.on_tape(self.tape.test, node, relation, self.site()))
+
+    def run_program(self, program: Any, inputs: Array) -> Any:
+        """Run a program on these nodes. Its comparisons belong to the user's current line."""
+        computed = self.on_tape(program.on_tape, self.tape, inputs, self.site())
+        self.operations += computed.real_operations
+        self._spend(_OPERATION_STEPS + computed.steps)
+        return computed
+
+    def include(self, graph: Graph, inputs: Sequence[int]) -> int:
+        """Copy a graph to the tape, with these nodes as its inputs, and return its output."""
+        image = np.zeros(len(graph), np.uint32)
+        for op, nodes in ((VAR, inputs), (CONST, self.constants(graph.constants))):
+            image[graph.op == op] = np.array(nodes, np.uint32)[graph.left[graph.op == op]]
+        self.operations += graph.gates
+        self._spend(_OPERATION_STEPS + _ELEMENT_STEPS * graph.gates)
+        start = 0
+        for end in [*np.flatnonzero(graph.op == DIV).tolist(), len(graph)]:
+            self.on_tape(self.tape.reserve, end - start)
+            self.on_tape(_append_gates, self.tape.nodes.store, *graph.arrays, image, start, end)
+            if end < len(graph):
+                image[end] = self.gate(
+                    DIV, int(image[graph.left[end]]), int(image[graph.right[end]])
+                )
+            start = end + 1
+        return int(image[graph.output])
+
+    def exact_values(self, nodes: Array) -> list[fmpq]:
+        """The values of nodes that hold no variable."""
+        return self.on_tape(self.tape.values, nodes)  # type: ignore[no-any-return]
+
+    def approximate(self, node: int) -> float:
+        """The node's value in plain floats. It is no test, so no result may depend on it."""
+        return float(self.tape.nodes.store.interval[node, 0])
+
+    def on_tape(self, method: Callable[..., Any], *arguments: object) -> Any:
+        if not self._caller:
+            self.refuse(_FOREIGN)
+        try:
+            with self._tape_lock:
+                return method(*arguments)
+        except Pole as error:
+            raise ZeroDivisionError(*error.args) from None
+        except LimitError as error:
+            self.stop(error)
+        except Fault as fault:  # of a program
+            calls = [*fault.calls, *self.places(self.stack())]
+            self.stop(Fault(fault.cause, fault.place, calls, fault.limit))
+        finally:
+            if self._tape_calls > _WATCHED_CALLS:
+                sys.settrace(self.on_call)
+            self._tape_calls = 0
+
+    def here(self) -> Site:
+        return next(self.stack(), self.head)
+
+    def site(self) -> int:
+        return self._sites.setdefault(self.here(), len(self._sites))
+
+    # Watching the user's code
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self._tape_lock.locked():
+            self._tape_calls += 1
+            if self._tape_calls > _WATCHED_CALLS:
+                sys.settrace(None)  # so that the long work runs at full speed
+            return None
+        if frame.f_globals.get("__package__") == __package__:
+            return None
+        if frame.f_code.co_qualname == "BaseProcess.start":
+            self.refuse(f"cannot trace a function that starts processes; {cube_hint()}")
+        return super().on_call(frame, event, argument)
+
+    def meet(self, frame: FrameType) -> None:
+        self._may_catch |= bool(frame.f_code.co_exceptiontable)
+        self.inspects |= _may_inspect(frame.f_code)
+
+    def _spend(self, steps: int) -> None:
+        self._effort += steps
+        self.most_lines = (self._limit - self._effort) / LINE_STEPS
+        if self.lines > self.most_lines:
+            self.cut_off()
+
+    def cut_off(self) -> None:
+        self.stop(self.too_long(self.stack()))
+
+    # Errors
+
+    def refuse(self, cause: str) -> NoReturn:
+        self.stop(SourceError(cause, self.places(self.stack())[0]))
+
+    def fault(self, cause: str) -> NoReturn:
+        place, *calls = self.places(self.stack())
+        self.stop(Fault(cause, place, calls))
+
+    def stop(self, error: RealramError) -> NoReturn:
+        """End the call with this error, even if the function catches what is raised."""
+        self._error = self._error or error
+        if self._caller == (os.getpid(), get_ident()):
+            raise Stop
+        raise error  # the workers of a pool pass on an Exception only, and die of any other
+
+    def _explained(self, error: BaseException) -> RealramError:
+        if isinstance(error, SourceError):
+            return error
+        fault = self.fault_of(error)
+        if isinstance(error, TypeError) and "Rational instance" in str(error):
+            cause = "cannot trace Fraction() of a real, which is exact already: use it as it is"
+            return SourceError(cause, fault.place)
+        if isinstance(error, TypeError | ValueError) and _NEEDS_FLOATS.search(str(error)):
+            cause = f"cannot trace this routine, which is for floats only: {RULE}; {cube_hint()}"
+            return SourceError(f"{cause} (the library says: {error})", fault.place)
+        return fault
+
+
+@lean_kernel
+def _append_array(store: Store, op: int, a: Array, b: Array) -> None:
+    """Replace `a` by the nodes of `a op b`."""
+    for index in range(len(a)):
+        a[index] = append(store, op, a[index], b[index])
+
+
+@lean_kernel
+def _append_gates(
+    store: Store, op: Array, left: Array, right: Array, image: Array, start: int, end: int
+) -> None:
+    for node in range(start, end):
+        if is_gate(op[node]):
+            image[node] = append(store, op[node], image[left[node]], image[right[node]])
+
+
+def _read_constant(value: Any) -> tuple[str | None, fmpq, bool]:
+    """A key for its value, the value, and whether it was rounded. An infinity has no key."""
+    if type(value) is Exact:  # hashing it would forget its exact value
+        return str(value.exact), value.exact, value.rounded
+    return _read_plain_constant(value)
+
+
+@remembered
+def _read_plain_constant(value: Any) -> tuple[str | None, fmpq, bool]:
+    if is_infinite(value):
+        return None, fmpq(0), False
+    return str(number := rational(value)), number, is_rounded(value)
+
+
+@lru_cache(1 << 10)
+def _may_inspect(code: CodeType) -> bool:
+    operations = (instruction.opname for instruction in get_instructions(code))
+    return not _INSPECTING.isdisjoint((*code.co_names, *operations))

@@ -1,0 +1,337 @@
+"""NumPy, SciPy and math code as people write it. The reference is the same code on floats."""
+
+import functools
+import math
+import threading
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations
+from math import exp, log
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import sympy
+from flint import fmpq
+from numpy import zeros
+from numpy.linalg import det
+
+import extractor
+import realram
+from circuits.properties.identity import identical
+from circuits.support.errors import InputError
+from extractor.functions import Function
+from realram.errors import Fault, SourceError
+from realram.tables import parse_value
+
+POINTS = [[0.375, 0.8125, 0.625], [0.9375, 0.125, 0.25]]
+K = np.array([[4, 1, -1], [1, 3, 2], [-1, 2, 5]])
+P = np.array([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.25, 0, 0.75]])
+with np.errstate(divide="ignore"):
+    LOG_P = np.log(P)
+
+
+def agrees(function):
+    traced = Function(function, 3)
+    for point in POINTS:
+        with np.errstate(divide="ignore"):
+            expected = function(np.array(point))
+        assert float(traced.value(point)) == pytest.approx(expected, rel=1e-11, abs=1e-13)
+        traced.trace(point).graph.check()
+
+
+def mixed(x):
+    return K + np.diag(x)
+
+
+def rooted(x):
+    return np.eye(3) + np.sqrt(x)[:, None] * K * np.sqrt(x)
+
+
+def in_place(x):
+    a, b, c = np.empty((3, 3)), P.copy(), K.astype(float)
+    a[:], row = np.eye(3), b[1]
+    a[0, 1:] += x[1:]
+    row *= x[0]
+    c[[0, 2]] /= x[1]
+    np.fill_diagonal(c, x)
+    np.add.at(a, ([0, 0], [1, 1]), x[2])
+    np.multiply(a, b, out=a, where=K > 0)
+    a.flat[::4] += 1
+    a.T[2] -= 1
+    return float((a @ b @ c).sum())
+
+
+def imported_inside(x):
+    import numpy
+    from numpy.linalg import inv
+
+    cells = numpy.ones((3, 3), dtype=float)
+    cells[0] = x
+    return inv(cells + K)[0, 1]
+
+
+def on_constants(x):
+    grid = zeros(3)
+    grid[:] = [1, 2, 3]
+    scale = np.linalg.eigvalsh(K + np.eye(3))[0] * math.gamma(grid[2]) * np.sin(grid).sum()
+    return x[int(grid[1])] * scale * np.sqrt(2) * np.log(3) + len(f"{grid[0]:.2f}")
+
+
+class Chain:
+    def __init__(self, move):
+        self.move = move
+
+    def start(self):
+        return np.zeros(len(self.move))
+
+
+@dataclass
+class Likelihood(Chain):
+    move: np.ndarray
+
+    def start(self):
+        return super().start() + 1
+
+    def __call__(self, x):
+        alpha = self.start()
+        for bit in x:
+            alpha[0] *= bit
+            alpha = alpha.dot(self.move)
+        return alpha.sum()
+
+
+class Tables(NamedTuple):
+    move: np.ndarray
+
+
+@functools.cache
+def blank(size):
+    return np.zeros(size)
+
+
+def with_helpers(x, tables=Tables(P)):  # noqa: B008
+    cells, row = blank(3).copy(), tables.move[0].copy()
+    cells[1], row[2] = x[0], x[1]
+    return cells @ row
+
+
+ARRAYS = [
+    in_place,
+    imported_inside,
+    on_constants,
+    with_helpers,
+    Likelihood(P),
+    Likelihood(P).__call__,
+    lambda x: np.array(x, dtype=float).astype(np.float64).reshape(3, 1).mean(axis=0)[0],
+    lambda x: np.full((2, 2), x[0]).sum() + np.full_like(x, 2).dot(x) + np.zeros_like(x).sum(),
+    lambda x: np.block([[mixed(x), np.c_[x]], [np.ones((1, 4))]]).prod(axis=1, keepdims=True)[0, 0],
+    lambda x: np.concatenate([x, [1.5], P[0]]).cumsum()[-1] + np.vstack((x, K))[::-1].trace(),
+    lambda x: np.where(np.asarray(x) > 0.5, x, 0.25) @ np.triu(mixed(x), 1) @ np.roll(x, 1),
+    lambda x: (np.stack([mixed(x), P]) @ x).ravel()[4] + (x @ np.stack([P, mixed(x)]))[1, 2],
+    lambda x: (
+        mixed(x)[np.ix_([0, 2], [0, 2])].max() + abs(mixed(x)).argmin() * np.minimum(x, 0.5)[0]
+    ),
+    lambda x: (
+        np.einsum("ij,i,j", P, x, x) + np.multiply.outer(x, x).sum() + np.average(x, weights=P[0])
+    ),
+    lambda x: np.fromiter((t * t for t in x), float).sum() + math.fsum(t / 3 for t in x),
+    lambda x: np.isfinite(x).all() + np.allclose(x, x) + np.isclose(x[0], 0.375) * x[1],
+    lambda x: min(math.inf + x[0], x[1]) + max(-np.inf * x[0], x[2]) + x[0] / np.inf,
+    lambda x: np.minimum(np.full(3, np.inf) + x, x).sum(),
+]
+LINEAR_ALGEBRA = [
+    lambda x: det([[0, x[0]], [x[1], 1]]) + det(np.zeros((0, 0))) + det(np.outer(x, x)),
+    lambda x: np.linalg.det(np.stack([mixed(x), P]))[0] * np.linalg.det(K),
+    lambda x: (lambda sign, size: sign * np.exp(size))(*np.linalg.slogdet(-mixed(x))),
+    lambda x: np.linalg.solve(mixed(x), x)[1] + np.linalg.solve(K, np.diag(x))[2, 1],
+    lambda x: np.linalg.inv(mixed(x)[::-1] * (K != -1))[0, 1],
+    lambda x: np.prod(np.diag(np.linalg.cholesky(mixed(x)))) ** 2,
+    lambda x: (lambda c: (c @ c.T)[2, 1])(np.linalg.cholesky(rooted(x) * np.sqrt(np.outer(x, x)))),
+    lambda x: np.sum(np.linalg.solve(np.linalg.cholesky(mixed(x)), x) ** 2),
+    lambda x: np.linalg.det(rooted(x)) + np.linalg.inv(rooted(x)).trace(),
+    lambda x: np.linalg.norm(x) ** 2 + np.linalg.norm(mixed(x), 1) + np.linalg.norm(x, np.inf),
+    lambda x: (lambda q: (K[0] - (K[0] @ q) * q)[1])(x / np.linalg.norm(x)),
+]
+
+
+def shifted_sum(logs):
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+def forward(x, add=shifted_sum):
+    alpha = np.array([0, -np.inf, -1.5])
+    for bit in x:
+        alpha = add(alpha[:, None] + LOG_P) + np.log(bit * P[0] + (1 - bit) * P[1])
+    return np.exp(add(alpha))
+
+
+LOGS_AND_ROOTS = [
+    forward,
+    functools.partial(forward, add=np.logaddexp.reduce),
+    lambda x: exp(sum(log(t) for t in x) - 3 * math.log1p(x[0]) + 0.7),
+    lambda x: np.expm1(np.log1p(x).sum()) + np.exp(np.logaddexp(np.log(x[0]), -1)),
+    lambda x: np.exp(0.5 * np.log(x[0])) * math.sqrt(x[0]) + x[1] ** 1.5 / x[1] ** 0.5,
+    lambda x: np.sqrt(x[0] * x[1]) * np.sqrt(x[1] / x[0]) + np.sqrt((x[0] - x[1]) ** 2),
+    lambda x: np.sqrt(1 + x[0]) * np.sqrt(x[0] + 1) + np.sqrt(2 * x[1]) * np.sqrt(8 * x[1]),
+    lambda x: (np.sqrt(x[0]) > x[1]) + 2 * (-np.sqrt(x[2]) < -0.6) + 4 * (np.log(x[0]) < -0.5),
+]
+
+
+@pytest.mark.parametrize("function", ARRAYS + LINEAR_ALGEBRA + LOGS_AND_ROOTS)
+def test_code_gives_what_it_gives_on_floats(function):
+    agrees(function)
+
+
+def test_scipy():
+    linalg, special = (pytest.importorskip(f"scipy.{name}") for name in ("linalg", "special"))
+    for function in [
+        functools.partial(forward, add=functools.partial(special.logsumexp, axis=0)),
+        lambda x: special.softmax(np.log(x))[0] + special.expit(special.logit(x[1])),
+        lambda x: linalg.det(mixed(x)) + linalg.solve(mixed(x), x, assume_a="pos")[0],
+        lambda x: linalg.solve_triangular(mixed(x), x, trans="T", unit_diagonal=True)[2],
+        lambda x: linalg.cho_solve(linalg.cho_factor(mixed(x)), x)[1],
+        lambda x: np.sum(linalg.solve_triangular(linalg.cholesky(mixed(x), True), x, 0, True) ** 2),
+    ]:
+        agrees(function)
+
+
+def principal_minors(kernel):
+    subsets = (combinations(range(len(kernel)), size) for size in range(len(kernel) + 1))
+    matrix = sympy.Matrix(kernel)
+    return [sum(matrix.extract([*s], [*s]).det() for s in each) for each in subsets]
+
+
+def dpp(x, L=K):
+    return np.linalg.det(np.eye(3) + np.diag(x) @ (L - np.eye(3)))
+
+
+def dpp_in_logs(x, L=K):
+    inner = np.outer(np.sqrt(x), np.sqrt(x)) * L + np.diag(1 - np.array(x))
+    return np.exp(2 * np.log(np.linalg.cholesky(inner).diagonal()).sum())
+
+
+@pytest.mark.parametrize("function", [dpp, dpp_in_logs])
+def test_a_dpp_is_extracted_exactly(function):
+    assert extractor.extract(function, n=3).hmar() == principal_minors(K.tolist())
+
+
+def test_a_determinant_has_a_form_without_division():
+    function = Function(dpp, 3)
+    [other], first = function.alternatives(POINTS[0]), function.trace(POINTS[0]).arithmetic
+    assert first.divides and not other.divides and identical(first, other)
+    assert Function(forward, 3).alternatives(POINTS[0]) == []
+
+
+def test_logarithms_that_were_taken_before_the_call_lose_nothing():
+    def paths(x):
+        return np.exp(shifted_sum(LOG_P[0] + np.log([x[0], 1, 1])))
+
+    function = Function(paths, 1)
+    assert [function.value([t]) for t in (0, 3)] == [fmpq(1, 2), 2]
+    assert extractor.model(paths, 1).mar() == Fraction(3, 2)
+
+
+def test_a_negative_argument_is_a_fault_and_zero_is_not():
+    for function in (lambda x: np.exp(np.log(x[0])), lambda x: np.sqrt(x[0]) ** 2):
+        assert Function(function, 1).value([0]) == 0
+        with pytest.raises(Fault, match="of a negative number"):
+            Function(function, 1).value([-1])
+
+
+@pytest.mark.parametrize("dtype", [object, float])
+def test_integers_in_an_array_divide_exactly(dtype):
+    def eliminated(x):
+        a = np.array([[3, 1, 1], [1, 7, 2], [1, 2, 0]], dtype=dtype)
+        a[2, 2] = x[0]
+        for k in range(2):
+            a[k + 1] -= a[k + 1, k] / a[k, k] * a[k]
+            a[k + 2 :] -= np.outer(a[k + 2 :, k] / a[k, k], a[k])
+        return a.diagonal().prod() + (K / 3).sum()
+
+    function = Function(eliminated, 1)
+    assert function.value([5]) == 85 + fmpq(16, 3) and not function.notes
+
+
+def test_a_rounded_float_is_noted_with_its_line():
+    def third(x):
+        exact = x[0] * 0.125
+        return exact + x[0] * (1 / 3)
+
+    function = Function(third, 1)
+    function.value([1])
+    [note] = function.notes
+    assert f"{__file__}:{third.__code__.co_firstlineno + 2}: the float 0.3333333333333333" in note
+
+
+def test_a_float32_has_one_meaning():
+    c, cells = np.float32(0.1), np.array([0.1], np.float32)
+    orders = [
+        lambda x: c * x[0],
+        lambda x: x[0] * c,
+        lambda x: cells @ x,
+        lambda x: x[0] * cells[0],
+    ]
+    assert {str(Function(each, 1).value([1])) for each in orders} == {str(Fraction(repr(float(c))))}
+
+
+def test_other_threads_see_no_stand_in():
+    seen = []
+
+    def look():
+        seen.append(type(np.zeros(1)))
+
+    thread = threading.Thread(target=look)  # made here, so it holds the original
+
+    def function(x):
+        if not thread.ident:
+            thread.start(), thread.join()
+        cells = np.zeros(1)
+        cells[0] = x[0]
+        return cells[0]
+
+    assert Function(function, 1).value([2]) == 2 and seen == [np.ndarray]
+
+
+def test_an_error_in_a_library_names_the_users_line():
+    with pytest.raises(Fault, match="Singular matrix") as caught:
+        Function(lambda x: np.linalg.inv(np.outer(x, x))[0, 0], 3).value(POINTS[0])
+    assert caught.value.place.file == __file__ and "np.linalg.inv" in caught.value.place.text
+
+
+@pytest.mark.parametrize("function", [dpp, dpp_in_logs])
+def test_free_parameters(function):
+    other = [[2, 1, 0], [1, 3, -1], [0, -1, 4]]
+    free = Function(function, 3).with_free({"L": np.array(other)})
+    assert free.parameters[0][:2] == ("L", (3, 3)) and Function(function, 3).parameters == ()
+    trace = free.trace([*POINTS[0], *np.ravel(other)])
+    bound = trace.arithmetic.bound([*map(fmpq, K.ravel().tolist())])
+    assert identical(bound, Function(function, 3).trace(POINTS[0]).arithmetic)
+
+
+def test_values_from_the_command_are_plain_numbers():
+    def scaled(x, count, rates=(1, 1), table=None):
+        return sum(x[:count]) * rates[1] + table.T[0, 1]
+
+    texts = {"count": "2", "rates": "0.5,1/3", "table": "[[1,2],[3.5,4]]"}
+    function = Function(scaled, 3).bind({name: parse_value(texts[name], name) for name in texts})
+    assert function.value([1, 2, 4]) == fmpq(9, 2)
+    with pytest.raises(InputError, match="did you mean 'rates'"):
+        function.bind({"rate": 1})
+    with pytest.raises(InputError, match="needs a value"):
+        Function(scaled, 3).with_free(["table"])
+
+
+def test_models_and_programs_take_traced_reals():
+    program = realram.parse("input real x[2]; return 1 + x[0] + 3 * x[0] * x[1]")
+    model = extractor.model(dpp, 3)
+
+    def combined(x):
+        return model.vmar(x[:3]) * program.value(x[3:]) / 4 + model.vmar([1, x[4], 0])
+
+    assert extractor.model(combined, 5).mar() == Fraction(
+        int(sum(principal_minors(K.tolist()))) * 9, 4
+    ) + 16 * (4 + 11)
+    with pytest.raises(SourceError, match="int"):
+        Function(lambda x: int(program.value(x)), 2).value([1, 2])
