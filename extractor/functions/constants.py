@@ -5,8 +5,8 @@ them. A constant must still work wherever a plain number does, as in `math.sin` 
 is a subclass of the plain type, with arithmetic of its own.
 
 >>> third = Whole(1) / 3
->>> third.exact, third * 3 == 1, isinstance(third, float)
-(1/3, True, True)
+>>> third.exact, (third * 3).exact, isinstance(third, float)
+(1/3, 1, True)
 """
 
 import math
