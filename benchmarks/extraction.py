@@ -16,7 +16,8 @@ from circuits.evaluation.exact import exact_values
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
 from circuits.support.rationals import to_rational
 from extractor.branch import generic_trace
-from extractor.divisions.choice import Plan, textbook_plan
+from extractor.divisions.plan import textbook_plan
+from extractor.plan import Plan
 
 _LARGE, _PEER_NODES = 33, 500_000  # the textbook circuit of this DPP has 10^7 gates
 
@@ -41,7 +42,7 @@ def _building() -> Race:
     import casadi
 
     plan = _large_plan()
-    graph = plan.build()
+    graph = plan.make()
     rows = list(zip(*(array[:_PEER_NODES].tolist() for array in graph.arrays), strict=True))
     codes = {ADD: casadi.OP_ADD, SUB: casadi.OP_SUB, MUL: casadi.OP_MUL, DIV: casadi.OP_DIV}
     x = casadi.SX.sym("x", _LARGE)
@@ -58,13 +59,13 @@ def _building() -> Race:
         [expected] = exact_values(ours.select(_PEER_NODES - 1), list(map(to_rational, point)))
         return math.isclose(casadi.Function("f", [x], [node])(point), float(expected), rel_tol=1e-6)
 
-    return Race(plan.build, theirs, agree, their_share=_PEER_NODES / len(graph))
+    return Race(plan.make, theirs, agree, their_share=_PEER_NODES / len(graph))
 
 
 def _bytes_per_gate() -> Quantity:
     plan = _large_plan()
     tracemalloc.start()
-    gates = plan.build().gates
+    gates = plan.make().gates
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return Quantity(peak / gates, "bytes")

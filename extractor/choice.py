@@ -1,21 +1,39 @@
-"""Weigh every way to turn a graph into a circuit, and choose one."""
+"""Weigh every way to turn a graph into a circuit, and choose the smallest.
+
+The plans are tried from the cheapest to the dearest, each with the size of the best so far as its
+budget. `using(plan=NAME)` admits only the strategy of that name.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
-from circuits.ir.variables import Parameter
-from circuits.properties import degree as true_degree
-from circuits.support.errors import InputError
+from circuits.ir.variables import Parameter, default_values
+from circuits.properties.degrees import degree as true_degree
+from circuits.support.cost import selected
+from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.support.rationals import Point
-from circuits.support.settings import settings
-from extractor.divisions.choice import best_plan, textbook_plan, textbook_size, too_large
-from extractor.divisions.points import expansion_points, is_pole
-from extractor.plan import Plan
+from circuits.support.settings import limit_error, settings
+from circuits.support.wording import option
+from extractor.divisions import plan as divisions
+from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
+from extractor.divisions.points import central_points, expansion_points, is_pole
+from extractor.plan import Contest, Plan
 
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
+STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp")
+
+# The degree of a graph without division is read from its leading terms, in one pass. That is
+# quicker than interpolating the trace unless the circuit is several times larger.
+_DEGREE_FROM_CIRCUIT = 4
+# Above this degree in the parameters, one product of two series passes the default limit on gates.
+_HIGHEST_DEGREE = 1 << 13
+# A second round of series at least doubles a circuit, so it beats no plan within twice that.
+_REPLANNED = 2
 
 
 class ExpansionAtPole(InputError):
@@ -23,10 +41,8 @@ class ExpansionAtPole(InputError):
 
 
 class Choice(NamedTuple):
-    """The chosen `plan`, and the index of the graph that it was made from."""
-
     plan: Plan
-    source: int
+    source: int  # the index of the graph that the plan was made from
     degree: int  # the true degree of that graph in its variables
 
 
@@ -44,23 +60,147 @@ def choose_plan(
     stable: bool = False,
     parameters: Sequence[Parameter] = (),
 ) -> Choice:
-    """The smallest plan for the multilinear polynomial that each of `graphs` computes."""
+    """The smallest plan for the multilinear polynomial that each of `graphs` computes.
+
+    Only the first graph is expanded in series. `expand_at` and `degree` ask for the textbook
+    truncation. With `stable`, a plan must keep 8 digits in float64, at the default values of the
+    free `parameters`. A circuit divides only between values that hold no variable, and not at all
+    if it is a polynomial in its parameters too.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import ADD, DIV, MUL
+    >>> builder = Builder(2)
+    >>> x, y = builder.variables
+    >>> ratio = builder.gate(ADD, x, builder.gate(DIV, x, y))
+    >>> plan, _, degree = choose_plan([builder.finish(builder.gate(MUL, ratio, y))])
+    >>> plan.method, plan.graph.gates, degree
+    ('divisions cancelled', 2, 2)
+    """
     check_method(method)
-    budget, count = settings().max_gates, graphs[0].variable_count
-    best, source = None, 0
-    if method == "textbook" or expand_at is not None or degree is not None:
-        if expand_at is not None and is_pole(graphs[0], expand_at):
-            raise ExpansionAtPole("a divisor is zero at the expansion point")
-        point = expansion_points(graphs[0])[0] if expand_at is None else expand_at
-        best = textbook_plan(graphs[0], count if degree is None else degree, point, budget)
+    only = selected("plan") if method == "best" else method
+    if only not in (None, *STRATEGIES):
+        raise ValueError(f"there is no plan {only!r}; there are {', '.join(STRATEGIES)}")
+    if expand_at is not None or degree is not None:
+        if method == "roabp":
+            raise InputError(
+                f"{option('expand_at')} and {option('degree')} are for series, "
+                f"and {option('method', 'roabp')} makes none"
+            )
+        only = "textbook"
+    stability = _Stability(graphs[0], parameters) if stable else None
+    contest = Contest(settings().max_gates, stability, only)
+    if only == "textbook":
+        source = 0
+        _offer_textbook(contest, graphs[0], expand_at, degree)
     else:
-        for index, graph in enumerate(graphs):
-            if plan := best_plan(graph, count, budget, series=index == 0):
-                best, source, budget = plan, index, plan.gates - 1
-                if plan.gates <= graph.gates:
-                    break
-    if best is None:
-        raise too_large()
-    found = true_degree(graphs[source], count)
-    plan = Plan(best.method, best.gates, best.build, best.point)
-    return Choice(plan, source, count if found is None else found)
+        source = _offer_all(contest, graphs)
+    graph, plan = graphs[source], contest.best
+    if plan is not None and degree is None and graph.parameter_count and plan.graph.divides:
+        contest = Contest(settings().max_gates, stability)
+        plan = _without_dividing_parameters(contest, graph, plan)
+    if plan is None:
+        raise stability.refusal() if stability and stability.tried else _too_large(contest)
+    is_small = degree is None and plan.gates <= _DEGREE_FROM_CIRCUIT * graph.gates
+    return Choice(
+        plan, source, degree_within(plan.graph if is_small else graph, graph.variable_count)
+    )
+
+
+def _offer_textbook(
+    contest: Contest, graph: Graph, point: Point | None, degree: int | None
+) -> None:
+    if point is None:
+        points = expansion_points(graph)[:1] + (central_points(graph) if contest.accepts else [])
+    elif is_pole(graph, point):
+        raise ExpansionAtPole("a divisor is zero at the expansion point")
+    else:
+        points = [point]
+    degree = graph.variable_count if degree is None else degree
+    for centre in points:
+        with contest.attempt():
+            contest.offer(divisions.textbook_plan(graph, degree, centre, contest.budget))
+
+
+def _offer_all(contest: Contest, graphs: Sequence[Graph]) -> int:
+    """Hold the contest, and return the index of the graph that gave the winner."""
+    count, source, planners = graphs[0].variable_count, 0, []
+    for index, graph in enumerate(graphs):
+        leader = contest.best
+        if leader is None or not graph.divides or leader.size > graph.gates:
+            planners.append(Planner(graph, count, degree_bound(count), contest))
+            planners[-1].offer_without_series()
+        source = source if contest.best is leader else index
+    leader = contest.best
+    planners[0].offer_series()
+    return source if contest.best is leader else 0
+
+
+def _without_dividing_parameters(contest: Contest, graph: Graph, plan: Plan) -> Plan | None:
+    """`plan` if its result is no polynomial in the parameters; otherwise a plan with no division.
+
+    The parameters then count as variables, and the series stop at the true total degree.
+    """
+    count, joint = graph.variable_count, graph.with_parameters_as_variables()
+    total = true_degree(joint, count + _HIGHEST_DEGREE)
+    if total is None:
+        return plan
+
+    def restored(found: Plan) -> Plan:
+        def make() -> Graph:
+            circuit = replace(
+                found.graph, variable_count=count, parameter_count=graph.parameter_count
+            )
+            if formal_degrees(circuit).max() > degree_bound(count):
+                # A high degree in the parameters has let the variables' formal degree grow too.
+                last = Contest(settings().max_gates)
+                if (lowered := Planner(circuit, count, degree_bound(count), last).best()) is None:
+                    raise _too_large(last)
+                return lowered.graph
+            return circuit
+
+        point = None if found.point is None else found.point[:count]
+        return replace(found, method=f"{found.method}, parameters included", make=make, point=point)
+
+    bound = degree_bound(max(count, total))
+    Planner(joint, total, bound, contest).best()
+    # A circuit that divides only in a corner of the parameters' arithmetic is the better start.
+    if contest.budget > _REPLANNED * plan.gates and plan.gates > graph.gates:
+        Planner(plan.graph.with_parameters_as_variables(), total, bound, contest).best()
+    return None if contest.best is None else restored(contest.best)
+
+
+class _Stability:
+    """Accepts the plans that keep enough digits in plain float64."""
+
+    def __init__(self, trace: Graph, parameters: Sequence[Parameter]) -> None:
+        self.trace, self.values = trace, default_values(parameters)
+        self.tried: list[tuple[int, str]] = []  # the digits and the method of each
+
+    def __call__(self, plan: Plan) -> bool:
+        from circuits.properties.digits import STABLE_DIGITS, float_digits
+
+        counts = {"variable_count": self.trace.variable_count, "parameter_count": len(self.values)}
+        digits = float_digits(replace(plan.graph, **counts), self.values, [self.trace])
+        self.tried.append((digits, plan.method))
+        return digits >= STABLE_DIGITS
+
+    def refusal(self) -> RealramError:
+        from circuits.properties.digits import STABLE_DIGITS
+
+        digits, method = max(self.tried)
+        return ComputationError(
+            f"no plan keeps {STABLE_DIGITS} digits in plain float64; the best keeps {digits} "
+            f"({method}). Extract without {option('stable', True)}: the circuit's own `evaluate` "
+            "is accurate with any plan"
+        )
+
+
+def _too_large(contest: Contest) -> RealramError:
+    if contest.least_refused is None:
+        return ComputationError(f"the plan {contest.only!r} does not apply to this graph")
+    cause = f"the circuit is predicted to have about {contest.least_refused:,} gates"
+    return LimitError(
+        f"{limit_error('max_gates', cause)}. "
+        "Or query the program directly, which builds no circuit",
+        limit="max_gates",
+    )

@@ -1,6 +1,7 @@
-"""A circuit whose size is known before it is built."""
+"""Circuits whose size is known before they are built, and the contest that keeps the smallest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,3 +35,57 @@ class Plan:
     def graph(self) -> Graph:
         """The circuit, which is built on first use."""
         return self.make()
+
+
+class TooLarge(Exception):
+    """A plan was given up, because it is predicted to take about this many `gates`."""
+
+    def __init__(self, gates: int) -> None:
+        self.gates = gates
+
+
+@dataclass
+class Contest:
+    """Keeps the smallest plan offered that has at most `most_gates` gates and that it `accepts`.
+
+    `only` restricts the contest to the strategy of that name.
+
+    >>> contest = Contest(100)
+    >>> for gates in (300, 70, 90):
+    ...     contest.offer(Plan("an example", gates, make=None))
+    >>> contest.best.gates, contest.budget
+    (70, 69)
+    """
+
+    most_gates: int
+    accepts: Callable[[Plan], bool] | None = None
+    only: str | None = None
+    best: Plan | None = None
+    least_refused: int | None = None  # the fewest gates predicted for a plan that was too large
+
+    @property
+    def budget(self) -> int:
+        """The greatest size that can still win."""
+        return self.most_gates if self.best is None else min(self.most_gates, self.best.size - 1)
+
+    def admits(self, strategy: str) -> bool:
+        return self.only in (None, strategy)
+
+    def offer(self, plan: Plan) -> None:
+        if plan.gates > self.most_gates:
+            self.refuse(plan.gates)
+        elif self.best is None or plan.size < self.best.size:
+            self.best = plan if self.accepts is None or self.accepts(plan) else self.best
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A block that makes a plan, and may give up by raising `TooLarge`."""
+        try:
+            yield
+        except TooLarge as reason:
+            self.refuse(reason.gates)
+
+    def refuse(self, gates: int) -> None:
+        """Note the predicted size of a plan that was given up."""
+        if gates > self.most_gates:
+            self.least_refused = min(gates, self.least_refused or gates)

@@ -1,1 +1,5 @@
-"""Passes from a graph to a graph for the same function, which end with no division."""
+"""Removing the divisions from a graph that computes a polynomial.
+
+`simplify` shares equal values, `cancel` cancels divisions against products, and `strassen` expands
+the remaining ones in power series. `plan` combines these passes into plans.
+"""

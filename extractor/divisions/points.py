@@ -1,4 +1,9 @@
-"""Expansion points: no divisor vanishes, most coordinates are zero, and the constants are short."""
+"""Choose the points at which to expand in series.
+
+No divisor may be zero at an expansion point. Beyond that, a point is good if many nodes are zero
+there, since their parts then cost no gates, and if the nodes' values are short, since they become
+the circuit's constants.
+"""
 
 from collections.abc import Sequence
 from math import log2
@@ -7,22 +12,43 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.modular import node_residues, primes, rational_residues
+from circuits.ir.analyses import holds_variable
 from circuits.ir.graph import Graph
-from circuits.ir.operations import CONST, DIV, MUL, SUB, VAR, is_leaf
+from circuits.ir.operations import CONST, DIV, MUL, SUB, VAR, is_leaf, is_multiplicative
 from circuits.support.kernels import Array, lean_kernel
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source
 
+# The coordinates to try, in order of preference: 0, 1, 1/2, −1, 2, …
 _SMALL = [fmpq(k, 2) for k in (0, 2, 1, -2, 4, -4, -1, 6, -6, 8, -8, 10, -10)]
-_SHORT_BITS = 1 << 12
-_SEARCH_WORK = 1 << 25
-_TRIAL_WORK = 2000
+_SHORT_BITS = 1 << 12  # constants up to this length cost little beside the gates
+# A search evaluates this many nodes in all, which takes about half a second. Each trial has the
+# overhead of `_TRIAL_NODES` nodes, and even the longest graph gets enough trials to halve a million
+# variables down to one.
+_SEARCH_NODES, _TRIAL_NODES, _LEAST_TRIALS = 1 << 25, 2000, 32
 
 
-def residues_at(graph: Graph, point: Sequence[fmpq]) -> Array:
-    """Every node's value modulo the first prime; NaN above a divisor that vanishes."""
-    prime = primes(1)
-    return node_residues(graph, prime[0], rational_residues(point, prime)[:, 0])
+def prime_for(graph: Graph) -> float:
+    """The prime modulo which a graph's points and series are examined."""
+    return float(primes(1, graph.digest)[0])
+
+
+def residues_at(graph: Graph, point: Sequence[fmpq], draw: int = 0) -> Array:
+    """Every node's value modulo `prime_for(graph)`; NaN above a divisor that is zero.
+
+    Inputs beyond the point, which are the parameters, get random values.
+    """
+    prime = prime_for(graph)
+    values = rational_residues(point, np.array([prime]))[:, 0]
+    if missing := graph.input_count - len(point):
+        source = random_source("parameters", graph.digest, draw)
+        values = np.append(values, source.integers(int(prime), size=missing))
+    return node_residues(graph, prime, values)
+
+
+def varying_at(graph: Graph, point: Point) -> Array:
+    """A mask of the nodes that still depend on the parameters once the variables are fixed."""
+    return residues_at(graph, point, 0) != residues_at(graph, point, 1)
 
 
 def is_pole(graph: Graph, point: Sequence[fmpq]) -> bool:
@@ -30,22 +56,36 @@ def is_pole(graph: Graph, point: Sequence[fmpq]) -> bool:
 
 
 def expansion_points(graph: Graph) -> list[Point]:
-    """A few good points, of those tried."""
-    search = _Search(graph)
-    count = graph.variable_count
-    origin, *diagonals = ((value,) * count for value in _SMALL)
-    if search.cost(origin) == 0:
-        # Each node that is zero at the point spares its users a row of products.
-        fitting = [origin, *(point for point in diagonals[:3] if search.cost(point) == 0)]
+    """One or two good points.
+
+    >>> from circuits.ir.builder import Builder
+    >>> builder = Builder(2)
+    >>> expansion_points(builder.finish(builder.gate(DIV, *builder.variables)))
+    [(0, 1)]
+    """
+    search, count = _Search(graph), graph.variable_count
+    diagonals = [(value,) * count for value in _SMALL]
+    origin, usual = diagonals[0], diagonals[:4]
+    fitting = [point for point in usual if search.cost(point) == 0]
+    if graph.parameter_count:
+        # Where every divisor is a number, the circuit will have no pole in the parameters.
+        divisors = graph.right[(graph.op == DIV) & holds_variable(graph)]
+        if best := [point for point in fitting if not varying_at(graph, point)[divisors].any()]:
+            return best[:1]
+    if origin in fitting:
         sparsest = min(fitting, key=lambda point: np.count_nonzero(residues_at(graph, point)))
         return list(dict.fromkeys([origin, sparsest]))
-    diagonal = min([origin, *diagonals], key=search.cost)
-    start = diagonal if search.cost(diagonal) < np.inf else search.random_point()
-    start = search.shorten(start)
-    forwards = range(count)
-    return list(
-        dict.fromkeys(search.sparsify(start, order) for order in (forwards, forwards[::-1]))
-    )
+    diagonal = min(diagonals, key=search.cost)
+    start = search.shorten(diagonal if search.cost(diagonal) < np.inf else search.random_point())
+    orders = range(count), range(count)[::-1]
+    return list(dict.fromkeys(search.sparsify(start, order) for order in orders))
+
+
+def central_points(graph: Graph) -> list[Point]:
+    """Points at or near the middle of [0, 1]ⁿ, about which series lose the fewest digits."""
+    diagonals = ((fmpq(1, 2),), (fmpq(1, 4),), (fmpq(3, 4),), (fmpq(1),))
+    points = (diagonal * graph.variable_count for diagonal in diagonals)
+    return [point for point in points if _Search(graph).cost(point) == 0]
 
 
 class _Search:
@@ -53,7 +93,7 @@ class _Search:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.trials = max(32, _SEARCH_WORK // (len(graph) + _TRIAL_WORK))
+        self.trials = max(_LEAST_TRIALS, _SEARCH_NODES // (len(graph) + _TRIAL_NODES))
         self.constants = _signed_logarithms(graph.constants)
 
     def cost(self, point: Point) -> float:
@@ -62,17 +102,20 @@ class _Search:
         residues = residues_at(graph, point)
         if np.isnan(residues[graph.output]):
             return np.inf
+        inputs = _signed_logarithms(point + (fmpq(1),) * graph.parameter_count)
         values = np.empty((len(graph), 2))
-        for kind, leaves in ((CONST, self.constants), (VAR, _signed_logarithms(point))):
+        for kind, leaves in ((CONST, self.constants), (VAR, inputs)):
             values[graph.op == kind] = leaves[graph.left[graph.op == kind]]
+        if graph.parameter_count:  # a function of the parameters stays a node, and is no constant
+            residues[varying_at(graph, point)] = 1
         return _long_bits(*graph.arrays, residues, values)
 
     def random_point(self) -> Point:
-        source, spread = random_source("expansion point"), 2
+        """A point of small natural numbers that is no pole."""
+        source, spread = random_source("expansion point", self.graph.digest), 2
         while True:
-            point = tuple(
-                map(fmpq, source.integers(spread, size=self.graph.variable_count).tolist())
-            )
+            coordinates = source.integers(spread, size=self.graph.variable_count)
+            point = tuple(map(fmpq, coordinates.tolist()))
             if self.cost(point) < np.inf:
                 return point
             spread += spread // 2
@@ -117,7 +160,10 @@ def _signed_logarithms(numbers: Sequence[fmpq]) -> Array:
 
 @lean_kernel
 def _long_bits(op: Array, left: Array, right: Array, residues: Array, values: Array) -> float:
-    """Magnitudes stand for lengths: formal bounds on lengths double at each elimination step."""
+    """Estimate each value's length by its magnitude, computed as a sign and a logarithm.
+
+    A formal bound on lengths would be useless, since it doubles at each step of an elimination.
+    """
     total = 0.0
     for node in range(len(op)):
         if is_leaf(op[node]):
@@ -127,7 +173,7 @@ def _long_bits(op: Array, left: Array, right: Array, residues: Array, values: Ar
         other_sign, other_size = -values[b, 0] if op[node] == SUB else values[b, 0], values[b, 1]
         if residues[node] <= 1:
             sign, size = 1, 0
-        elif op[node] in (MUL, DIV):
+        elif is_multiplicative(op[node]):
             sign, size = sign * other_sign, size + (other_size if op[node] == MUL else -other_size)
         elif residues[a] == 0:
             sign, size = other_sign, other_size

@@ -2,24 +2,28 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
+from math import prod
+from operator import mul
 
 import numpy as np
+import pytest
 from flint import fmpq
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from circuits.ir.builder import Builder
+from circuits.evaluation.modular import primes
+from circuits.ir.analyses import holds_variable
+from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR
-from extractor.divisions.cancelling import cancel_divisions
-from extractor.divisions.choice import textbook_plan
-from extractor.divisions.layout import UNKNOWN, Annotated, find_polynomials, lean_layout
+from circuits.properties.identity import identical
+from extractor.divisions.cancel import cancelled, share_quotients, with_exact_quotients
+from extractor.divisions.monomials import EMPTY, Monomials, Values
+from extractor.divisions.plan import cuts, find_polynomials, textbook_plan
 from extractor.divisions.points import expansion_points
-from extractor.divisions.prelude import cut_prelude
-from extractor.divisions.products import EMPTY, Products
-from extractor.divisions.quotients import share_quotients
-from extractor.divisions.sharing import simplify
-from extractor.divisions.sums import cancel_terms
-from extractor.divisions.truncation import plan_truncation
+from extractor.divisions.simplify import cancel_terms, simplify
+from extractor.divisions.strassen import UNKNOWN, Annotated, least_orders, truncate
+from extractor.plan import TooLarge
 from tests.circuits.graphs import plain_nodes, random_graph, random_rational
 
 seeds = st.integers(0, 10**6)
@@ -27,9 +31,18 @@ PLENTY = 10**7
 
 
 def values(graph):
+    graph.check()
     source = random.Random(0)
-    points = [[random_rational(source, 20) for _ in range(graph.variable_count)] for _ in range(2)]
+    points = [[random_rational(source, 20) for _ in range(graph.input_count)] for _ in range(2)]
     return [plain_nodes(graph, point)[graph.output] for point in points]
+
+
+def with_parameters(graph, count):
+    return replace(graph, variable_count=graph.input_count - count, parameter_count=count)
+
+
+def divides_variables(graph):
+    return holds_variable(graph)[graph.op == DIV].any()
 
 
 def rational_function(seed):
@@ -40,7 +53,7 @@ def rational_function(seed):
         values(graph)
     except ZeroDivisionError:
         assume(False)
-    return graph
+    return with_parameters(graph, seed % 3)
 
 
 def determinant(seed, entry_degree=1):
@@ -68,7 +81,7 @@ def test_simplify(seed):
     graph = rational_function(seed)
     result = simplify(graph)
     assert values(result) == values(graph)
-    assert result.gates <= graph.gates
+    assert result.gates <= graph.gates + graph.parameter_count * np.sum(graph.op == DIV)
     assert not np.any(result.op[result.right[result.op == DIV]] == CONST)
 
 
@@ -88,42 +101,76 @@ def test_cancel_terms(steps):
     assert set(result.left[result.op == VAR]) == set(np.flatnonzero(coefficients))
 
 
-@given(seeds, st.booleans())
-def test_cancel_divisions(seed, find_quotients):
+def test_a_constant_that_is_one_of_the_seeds_primes_is_not_folded_away():
+    builder = Builder(2)
+    x, y = builder.variables
+    weight = builder.constant(prod(int(prime) for prime in primes(8, 0)))
+    graph = builder.finish(builder.gate(ADD, builder.gate(MUL, weight, x), y))
+    assert values(simplify(graph)) == values(cancelled(graph)) == values(graph)
+
+
+@given(seeds)
+def test_cancelling(seed):
     graph = rational_function(seed)
-    result = cancel_divisions(graph, 10, 10**6, PLENTY, find_quotients=find_quotients)
-    assert values(result.graph) == values(graph)
+    plain = cancelled(graph, 10**6)
+    assert values(plain) == values(graph)
+    assert holds_variable(plain)[plain.op == DIV].sum() <= 1
+    assert values(with_exact_quotients(graph, 10, 10**6, PLENTY).graph) == values(graph)
+
+
+@pytest.mark.parametrize("order", ["forwards", "backwards", "shuffled"])
+def test_a_long_product_with_many_uses_cancels(order):
+    count = 2000
+    builder = Builder(count)
+    factors = builder.gates(ADD, builder.variables, ONE).tolist()
+    whole, total = builder.fold(MUL, factors), ONE
+    if order == "shuffled":
+        random.Random(0).shuffle(factors)
+    for index, factor in enumerate(factors[::-1] if order == "backwards" else factors):
+        term = builder.gate(MUL, builder.constant(index + 2), builder.gate(DIV, whole, factor))
+        total = builder.gate(ADD, total, term)
+    graph = builder.finish(total)
+    plain = cancelled(graph)
+    assert not plain.divides
+    assert identical(plain, graph)
+    assert plain.gates <= 2 * graph.gates
 
 
 @given(seeds)
 def test_elimination_leaves_only_exact_quotients_and_shares_them(seed):
     graph, degree = determinant(seed)
-    exact = cancel_divisions(graph, degree, 100, PLENTY, find_quotients=True)
+    exact = with_exact_quotients(graph, degree, 100, PLENTY)
     assert np.all(exact.degrees[exact.graph.op == DIV] != UNKNOWN)
     shared = share_quotients(exact)
     assert values(exact.graph) == values(shared.graph) == values(graph)
     assert shared.degrees[shared.graph.output] == degree
 
 
-@given(seeds)
-def test_truncation_is_exact_and_within_its_prediction(seed):
+@given(seeds, st.integers(0, 2))
+def test_truncation_is_exact_and_within_its_prediction(seed, parameter_count):
     graph, degree = determinant(seed)
+    graph = with_parameters(graph, parameter_count)
     known = Annotated.pruned(graph, graph.output, {graph.output: degree})
-    layout = lean_layout(find_polynomials(known, 100), 100)
-    for point in [*expansion_points(graph), (fmpq(3), fmpq(-1, 7), fmpq(0), fmpq(11))]:
-        lean = plan_truncation(graph, layout, point, PLENTY)
-        for plan in (lean, textbook_plan(graph, degree, point, PLENTY)):
-            circuit = plan.build()
+    orders = least_orders(find_polynomials(known, 100), 100)
+    odd_point = (fmpq(3), fmpq(-1, 7), fmpq(0), fmpq(11))[: graph.variable_count]
+    for point in [*expansion_points(graph), odd_point]:
+        least, textbook = (
+            truncate(graph, orders, point, PLENTY),
+            textbook_plan(graph, degree, point, PLENTY),
+        )
+        for circuit, predicted in [(least.build(), least.gates), (textbook.graph, textbook.gates)]:
             assert values(circuit) == values(graph)
-            assert not circuit.divides
-            assert circuit.gates <= plan.gates
-        assert plan_truncation(graph, layout, point, lean.gates - 1) is None
+            assert not (divides_variables(circuit) if parameter_count else circuit.divides)
+            assert circuit.gates <= predicted
+        with pytest.raises(TooLarge) as refusal:
+            truncate(graph, orders, point, least.gates - 1)
+        assert refusal.value.gates == least.gates
 
 
 @given(seeds)
 def test_cut_prelude(seed):
     graph, degree = determinant(seed, entry_degree=3)
-    cut = cut_prelude(graph, degree, 100)
+    cut = next(cuts(graph, degree - 1, 100))
     assert cut.degree == degree // 3
     assert values(cut.joined(cut.outer)) == values(graph)
 
@@ -131,23 +178,28 @@ def test_cut_prelude(seed):
 @given(seeds)
 def test_a_cut_leaves_the_output_of_a_graph_without_division_above_it(seed):
     graph, degree = determinant(seed, entry_degree=2)
-    plain = textbook_plan(graph, 2, (fmpq(1),) * 4, PLENTY).build()
-    cut = cut_prelude(plain, degree, 100)
+    plain = textbook_plan(graph, 2, (fmpq(1),) * 4, PLENTY).graph
+    cut = next(cuts(plain, degree - 1, 100), None)
     assert cut is None or values(cut.joined(cut.outer)) == values(plain)
 
 
-@given(st.lists(st.integers(0, 49), max_size=4), st.lists(st.integers(0, 49), min_size=60))
-def test_products_behave_as_multisets(first, second):
-    products = Products()
-    atoms = [products.new_atom() for _ in range(50)]
+@given(st.lists(st.integers(0, 49)), st.lists(st.integers(0, 49), min_size=60))
+def test_monomials_behave_as_multisets(first, second):
+    monomials = Monomials()
+    factors = [monomials.new_factor() for _ in range(50)]
+    numbers = Values(monomials, 1, mul)
+    numbers.update({factor: index + 2 for index, factor in enumerate(factors)})
 
     def product_of(indices):
         result = EMPTY
         for index in indices:
-            result = products.times(result, atoms[index])
+            result = monomials.times(result, factors[index])
         return result
 
     a, b = Counter(first), Counter(second)
     expected = tuple(product_of(part.elements()) for part in (a & b, a - b, b - a))
-    assert products.split(product_of(first), product_of(second)) == expected
-    assert products.times(product_of(first), product_of(second)) == product_of(second + first)
+    assert monomials.split(product_of(first), product_of(second)) == expected
+    assert monomials.times(product_of(first), product_of(second)) == product_of(second + first)
+    assert list(monomials.newest_first(product_of(first))) == [factors[i] for i in sorted(a)][::-1]
+    for end in range(0, 60, 1 + len(first) % 3):
+        assert numbers[product_of(second[:end])] == prod(index + 2 for index in second[:end])

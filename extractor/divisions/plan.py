@@ -1,0 +1,271 @@
+"""The plans that remove divisions by following the graph's own arithmetic.
+
+Each has a name, by which `using(plan=...)` selects it. From the cheapest to the dearest:
+
+- "trace": the simplified graph already has no division.
+- "cancel": every division cancels against a product.
+- "quotients": the divisions that do not cancel are exact, and only they are expanded in series.
+- "series": all that leads to the output is expanded, up to the output's true degree.
+- "subset": the series are in only those variables on which some divisor depends.
+- "prelude": the series are in the results of a first, division-free part of the graph.
+
+"textbook" expands every node to a given degree, and is used only on request.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from circuits.ir.analyses import holds_variable, variable_nodes
+from circuits.ir.builder import ZERO, Builder
+from circuits.ir.folding import has_constant_gates
+from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV, VAR, is_additive, is_multiplicative
+from circuits.properties.degrees import degree as true_degree
+from circuits.support.kernels import Array
+from circuits.support.rationals import Point
+from extractor.divisions.cancel import cancelled, share_quotients, with_exact_quotients
+from extractor.divisions.points import central_points, expansion_points
+from extractor.divisions.simplify import fold_constants, simplify
+from extractor.divisions.strassen import (
+    UNKNOWN,
+    Annotated,
+    copied_degrees,
+    least_orders,
+    textbook_orders,
+    truncate,
+)
+from extractor.plan import Contest, Plan
+
+STRATEGIES = ("trace", "cancel", "quotients", "series", "subset", "prelude")
+
+# A series spends at least three gates on a product, so it gains little on twice the graph.
+_SETTLED = 2
+# The search for polynomials below the output evaluates this many nodes, in about a second. Each
+# test has an overhead worth `_TEST_NODES` nodes at `_TEST_POINTS` more points.
+_SEARCH_NODES, _TEST_NODES, _TEST_POINTS = 1 << 28, 10_000, 50
+# Each cut tried is at most 4/5 as high as the last, so ten cover a ninefold range of degrees.
+_CUTS_TRIED, _CUT_STEP = 10, 0.8
+
+
+def degree_bound(degree: int) -> int:
+    """The bound on formal degrees in a circuit whose polynomial has at most this degree.
+
+    Definition 2.2 asks for some polynomial bound. This one leaves room for a product of `degree`
+    such polynomials, and for short detours when the degree is small.
+    """
+    return degree**2 + 8
+
+
+def degree_within(graph: Graph, limit: int) -> int:
+    """The true degree; `limit` if there is none so low, which verification will then show."""
+    found = true_degree(graph, limit)
+    return limit if found is None else found
+
+
+def textbook_size(graph: Graph, degree: int) -> int:
+    """A·(d + 1) + M·(d + 1)², for A sums and differences and M products and quotients."""
+    op = graph.op[holds_variable(graph)]
+    sums, products = int(is_additive(op).sum()), int(is_multiplicative(op).sum())
+    return sums * (degree + 1) + products * (degree + 1) ** 2
+
+
+def textbook_plan(graph: Graph, degree: int, point: Point, budget: int) -> Plan:
+    """Truncate every node at `degree`, whatever the true degree is. Raises `TooLarge`."""
+    truncation = truncate(graph, textbook_orders(graph, degree), point, budget, every_part=True)
+    return _plan(
+        f"every node truncated at degree {degree}", truncation.gates, truncation.build, point
+    )
+
+
+class Planner:
+    """Offers `contest` the plans for a graph whose output is a polynomial of degree up to `limit`.
+
+    No node of their circuits has a formal degree above `bound`.
+
+    >>> from circuits.ir.builder import ONE
+    >>> from circuits.ir.operations import MUL, SUB
+    >>> builder = Builder(1)
+    >>> x = builder.variable(0)
+    >>> above, below = builder.gate(SUB, builder.gate(MUL, x, x), ONE), builder.gate(SUB, x, ONE)
+    >>> graph = builder.finish(builder.gate(DIV, above, below))
+    >>> Planner(graph, 1, 9, Contest(100)).best().graph.divides
+    False
+    """
+
+    def __init__(self, graph: Graph, limit: int, bound: int, contest: Contest) -> None:
+        self.graph, self.degree, self.bound, self.contest = simplify(graph), limit, bound, contest
+
+    def best(self) -> Plan | None:
+        self.offer_without_series()
+        self.offer_series()
+        return self.contest.best
+
+    def offer_without_series(self) -> None:
+        """The plans that take time about linear in the graph."""
+        contest = self.contest
+        if contest.admits("trace") and self._offer_copy(self.graph, "the trace itself, simplified"):
+            return
+        if contest.admits("cancel") and (plain := cancelled(self.graph, self.bound)):
+            self._offer_copy(plain, "divisions cancelled")
+
+    def offer_series(self) -> None:
+        if self._is_settled():
+            return
+        graph, contest = self.graph, self.contest
+        self.degree = degree_within(graph, self.degree)
+        exact = None
+        with contest.attempt():
+            exact = with_exact_quotients(graph, self.degree, self.bound, contest.budget)
+        if exact is not None and contest.admits("quotients"):
+            self._offer_truncations(share_quotients(exact), "series for exact quotients only")
+        if contest.admits("series") and not self._is_settled():
+            whole = Annotated.pruned(graph, graph.output, {graph.output: self.degree})
+            self._offer_truncations(whole, "series truncated at the true degree")
+        for form in [graph] if exact is None else [graph, exact.graph]:
+            if contest.admits("subset") and not self._is_settled():
+                self._offer_subset(form)
+            if contest.admits("prelude") and not self._is_settled():
+                self._offer_prelude(form)
+
+    def _is_settled(self) -> bool:
+        best = self.contest.best
+        return best is not None and best.size <= _SETTLED * self.graph.gates
+
+    def _can_copy(self, graph: Graph) -> bool:
+        return bool(np.isfinite(copied_degrees(graph, bound=self.bound)[graph.output]))
+
+    def _offer_copy(self, graph: Graph, method: str) -> bool:
+        if can_copy := self._can_copy(graph):
+            self.contest.offer(_plan(method, graph.gates, lambda: graph))
+        return can_copy
+
+    def _offer_truncations(self, source: Annotated, method: str) -> None:
+        graph, contest = source.graph, self.contest
+        if self._offer_copy(graph, "divisions cancelled"):
+            return
+        orders = least_orders(find_polynomials(source, self.bound), self.bound)
+        points = expansion_points(graph)
+        if contest.accepts is not None:  # the smallest may be turned down, so offer more
+            points += [point for point in central_points(graph) if point not in points]
+        for point in points:
+            with contest.attempt():
+                truncation = truncate(graph, orders, point, contest.budget)
+                contest.offer(_plan(method, truncation.gates, truncation.build, point))
+
+    def _offer_subset(self, graph: Graph) -> None:
+        """Treat the variables that no divisor uses as parameters, which lowers the degree."""
+        in_divisor = graph.used_by(graph.right[graph.op == DIV]) & variable_nodes(graph)
+        chosen = np.unique(graph.left[in_divisor])
+        if not 0 < len(chosen) < graph.variable_count:
+            return
+        order = np.concatenate((chosen, np.setdiff1d(np.arange(graph.input_count), chosen)))
+        regraded = _with_inputs(graph, np.argsort(order), len(chosen))
+        degree = degree_within(regraded, self.degree)
+        if degree == self.degree:
+            return
+        if plan := self._best_for(regraded, degree, self.bound, self.contest.budget):
+            # The other variables' formal degree is known only once the circuit is built.
+            circuit = _with_inputs(plan.graph, order, graph.variable_count)
+            self._offer_copy(circuit, f"{plan.method}, in {len(chosen)} of the variables")
+
+    def _offer_prelude(self, graph: Graph) -> None:
+        cut = next(cuts(graph, self.degree - 1, self.bound), None)
+        if cut is None:
+            return
+        budget, bound = self.contest.budget - cut.inner.gates, self.bound // cut.inner_degree
+        if plan := self._best_for(cut.outer, cut.degree, bound, budget):
+            self.contest.offer(cut.plan(plan))
+
+    def _best_for(self, graph: Graph, degree: int, bound: int, budget: int) -> Plan | None:
+        """The best plan for a simpler form of the problem."""
+        contest = Contest(budget)
+        plan = Planner(graph, degree, bound, contest).best()
+        if plan is None and contest.least_refused is not None:
+            self.contest.refuse(contest.least_refused)
+        return plan
+
+
+def find_polynomials(source: Annotated, bound: int) -> Annotated:
+    """Look below the output for sums and products of polynomials, which need no series."""
+    graph, degrees = source.graph, source.degrees.copy()
+    formal, limit = copied_degrees(graph, degrees, bound), int(degrees[graph.output])
+    pending, evaluated = [graph.output], 0
+    while pending and evaluated < _SEARCH_NODES:
+        node = pending.pop()
+        if np.isfinite(formal[node]) or graph.op[node] == DIV:
+            continue
+        found = {
+            operand: true_degree(graph.select(operand), limit)
+            for operand in (int(graph.left[node]), int(graph.right[node]))
+            if np.isinf(formal[operand]) and degrees[operand] == UNKNOWN
+        }
+        evaluated += (len(graph) + _TEST_NODES) * (limit + _TEST_POINTS)
+        if None not in found.values():
+            degrees[list(found)] = list(found.values())
+            pending += found
+    return Annotated(graph, degrees)
+
+
+class Cut(NamedTuple):
+    """A graph split in two: `outer`, a polynomial of this `degree`, at the outputs of `inner`.
+
+    The determinant of a 3×3 matrix of long polynomials has degree 3 in its entries. Its series
+    then stop at degree 3, and the entries cost what they did in the trace.
+    """
+
+    inner: Graph
+    inner_degree: int
+    outer: Graph
+    degree: int
+
+    def joined(self, outer: Graph) -> Graph:
+        builder = Builder.like(self.inner)
+        inputs = np.append(builder.include(self.inner)[self.inner.outputs], builder.parameters)
+        return builder.finish(builder.include(outer, inputs)[outer.output])
+
+    def plan(self, outer: Plan) -> Plan:
+        """The plan for the whole graph, given one for the outer part."""
+        method = f"{outer.method}, in {len(self.inner.outputs)} division-free values"
+        plan = _plan(method, outer.gates + self.inner.gates, lambda: self.joined(outer.graph))
+        return replace(plan, constant_bits=outer.constant_bits)
+
+
+def cuts(graph: Graph, most_degree: int, bound: int) -> Iterator[Cut]:
+    """Cuts by formal degree, highest first, above which the degree is at most `most_degree`."""
+    formal = copied_degrees(graph, bound=bound)
+    ceiling = min(bound, formal[graph.output] - 1)  # the output stays above the cut
+    for _ in range(_CUTS_TRIED):
+        level = formal[formal <= ceiling].max(initial=0)
+        if level <= 1:
+            return
+        ceiling, is_inner = level * _CUT_STEP, (formal <= level) & (formal > 0)
+        results = np.flatnonzero(graph.operands_of(formal > level) & is_inner)
+        builder = Builder(len(results), graph.parameter_count)
+        replaced = np.where(is_inner, ZERO, -1)
+        replaced[results] = builder.variables
+        inputs = np.append(np.full(graph.variable_count, ZERO), builder.parameters)
+        outer = builder.finish(builder.include(graph, inputs, replaced)[graph.output])
+        degree = true_degree(outer, min(most_degree, bound // int(level)))
+        if degree is not None:
+            yield Cut(graph.select(results), int(level), outer, degree)
+
+
+def _with_inputs(graph: Graph, places: Array, variable_count: int) -> Graph:
+    """The graph with input i moved to `places[i]`, and so many of the inputs as variables."""
+    left, is_input = graph.left.copy(), graph.op == VAR
+    left[is_input] = places[left[is_input]]
+    parameter_count = graph.input_count - variable_count
+    return replace(graph, left=left, variable_count=variable_count, parameter_count=parameter_count)
+
+
+def _plan(method: str, gates: int, make: Callable[[], Graph], point: Point | None = None) -> Plan:
+    """A plan whose circuit has no gate on two constants, as Definition 2.2 needs."""
+
+    def folded() -> Graph:
+        graph = make()
+        return fold_constants(graph) if has_constant_gates(graph) else graph
+
+    return Plan(method, gates, folded, point)
