@@ -4,6 +4,7 @@ A derivative of p is multilinear too, so all that `sums` does for p can be done 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from math import comb, lcm
 
 import numpy as np
@@ -18,6 +19,9 @@ from circuits.queries.evidence import Weights
 from circuits.queries.interpolation import Interpolation
 from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.sums import conditioning_mass, masses, typical_value, used_variables
+from circuits.support.cost import using
+
+_LOOP_BITS = 1 << 27  # 16 MB, a tenth of what the process needs anyway
 
 
 def marginals(graph: Graph, literals: Literals, k: int | None) -> tuple[fmpq, list[fmpq]]:
@@ -30,8 +34,12 @@ def marginals(graph: Graph, literals: Literals, k: int | None) -> tuple[fmpq, li
     """
     total = conditioning_mass(graph, literals, k)
     if k is None:
-        scale = literals.factor / total
-        return total, masses(restrictions(graph), literals.tally(), literals.which, scale)
+        # A loop on rationals would hold a value as long as the total for every variable, even
+        # where the quotients are short.
+        too_long = graph.variable_count * total.height_bits() > _LOOP_BITS
+        with using(exact="residues") if too_long else nullcontext():
+            scale = literals.factor / total
+            return total, masses(restrictions(graph), literals.tally(), literals.which, scale)
     values = _masses_at_weight(restrictions(graph), literals, k, total / literals.factor)
     return total, [value / total for value in values]
 
