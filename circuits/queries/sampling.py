@@ -15,7 +15,7 @@ chosen to make k as likely as it can be.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import ceil, floor, inf, log2, sqrt
+from math import floor, inf, log2, sqrt
 from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
@@ -36,7 +36,7 @@ from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.rationals import nearest_float, to_rational
 from circuits.support.settings import limit_error, random_source, settings
-from circuits.support.vectors import WIDTH, whole_vectors
+from circuits.support.vectors import WIDTH
 
 # Measured work: for a node in a sweep, for a step and a node's lane in floats, and for a prefix.
 _SWEEP_NODE: Work = 4
@@ -203,8 +203,11 @@ def _by_rejection(
             if attempts > _LEAST_ATTEMPTS * expected * (done + 1):
                 return None
             size = count - done
-            if counted.any():  # half of what seems needed, as a second round costs little
-                size = whole_vectors(ceil(size * (attempts + expected) / (done + 1) / 2))
+            if counted.any():
+                # Half of what seems needed, since another round costs less than surplus attempts.
+                # The expectation counts as four successes, so early bad luck changes little.
+                rate = (attempts + 4 * expected) / (done + 4)
+                size = max(int(size * rate / 2) // WIDTH, 1) * WIDTH
             drawn = sampler.sample(min(size, _BATCH_CELLS // (len(counted) + 1) + 1), source)
             kept = drawn[drawn[:, counted].sum(axis=1) == needed][: count - done]
             bits[done : done + len(kept)] = kept
