@@ -317,6 +317,18 @@ class Model:
         """p at each row of an array, as float64, to a relative 1e-9."""
         return float_values(self.graphs, self.variables, points)
 
+    def to_torch(self, *, log: bool = False) -> Any:
+        """A `torch.nn.Module` for p, or ln p, whose parameters are the free ones."""
+        from circuits.training import to_torch
+
+        return to_torch(self.free_graphs, self.table, log)
+
+    def to_jax(self, *, log: bool = False) -> tuple[Any, dict[str, Any]]:
+        """A JAX `function(parameters, points)` for p, or ln p, and the free parameters' values."""
+        from circuits.training import to_jax
+
+        return to_jax(self.free_graphs, self.table, log)
+
     def info(self) -> dict[str, Any]:
         """Size, depth, degrees, longest constant, and the kinds of multilinearity that hold."""
         return describe(self.stored)

@@ -25,6 +25,7 @@ _HESSIAN_START: Work = SECOND / 20  # for its own kernels, which small graphs ne
 _COORDINATE_WORK: Work = 2e-3  # measured: copying one coordinate of one point into its lane
 
 
+@cached_per_graph
 def is_syntactically_multilinear(graph: Graph) -> bool:
     """Whether the operands of each product share no variable, and no divisor holds one."""
     return not any(map(len, repeated_variables(graph, scope_ranges(graph))))
@@ -59,6 +60,8 @@ def nonaffine_variable(graph: Graph) -> int | None:
     >>> nonaffine_variable(builder.finish(builder.gate(MUL, x, builder.power(y, 2))))
     1
     """
+    if is_syntactically_multilinear(graph):  # often known already, and quick to refute
+        return None
     if len(graph.outputs) > 1:
         graph = graph.select(graph.output)
     ranges = scope_ranges(graph)

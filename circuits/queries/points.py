@@ -15,7 +15,7 @@ from circuits.evaluation.reconstruct import Reconstruction, primes_for
 from circuits.ir.graph import Graph
 from circuits.queries.evidence import Weights
 from circuits.queries.literals import Literals
-from circuits.queries.sums import mass
+from circuits.queries.sums import mass, masses
 from circuits.support.errors import InputError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
@@ -36,8 +36,20 @@ def point_value(graph: Graph, point: Point) -> fmpq:
     try:
         return exact_values(graph, point)[0]
     except Pole:
-        weights = Weights([(x, 1 - x) for x in point], np.arange(len(point)))
-        return mass(graph, Literals.of(weights))
+        return mass(graph, _as_evidence(point))
+
+
+def output_values(graph: Graph, point: Point) -> list[fmpq]:
+    """Like `point_value`, for all outputs of a graph."""
+    try:
+        return exact_values(graph, point)
+    except Pole:
+        literals = _as_evidence(point)
+        return masses(graph, literals.tally(), literals.which, literals.factor)
+
+
+def _as_evidence(point: Point) -> Literals:
+    return Literals.of(Weights([(x, 1 - x) for x in point], np.arange(len(point))))
 
 
 def table_values(graph: Graph, points: Sequence[Point]) -> list[fmpq]:
@@ -103,9 +115,9 @@ def float_values(graphs: Sequence[Graph], names: Sequence[str], points: ArrayLik
     """
     from circuits.evaluation.floats import certified
 
-    table = _as_table(points, names)
-    values = np.empty(len(table))
-    for rows, part in _by_kind(table, names):
+    count, parts = read_points(points, names)
+    values = np.empty(count)
+    for rows, part in parts:
         found, unsettled = certified(graphs, part)
         if len(unsettled):
             found[unsettled] = [*map(nearest_float, exact_rows(graphs, part[unsettled]))]
@@ -114,13 +126,30 @@ def float_values(graphs: Sequence[Graph], names: Sequence[str], points: ArrayLik
 
 
 def exact_rows(graphs: Sequence[Graph], table: Array) -> list[fmpq]:
-    """p at each row of floats or rationals. Equal rows are evaluated once."""
-    rows = [*map(tuple, table.tolist())]
-    distinct, number = list(dict.fromkeys(rows)), cache(to_rational)
+    """p at each row of floats or rationals."""
+    points, which = distinct_points(table)
     # Floats fail most often at poles, where a graph that divides is slow.
-    graph = min(graphs, key=lambda graph: (graph.divides, len(graph)))
-    values = table_values(graph, [[*map(number, row)] for row in distinct])
-    return [*map(dict(zip(distinct, values, strict=True)).get, rows)]
+    values = table_values(min(graphs, key=lambda graph: (graph.divides, len(graph))), points)
+    return [values[index] for index in which]
+
+
+def distinct_points(table: Array) -> tuple[list[Point], list[int]]:
+    """The different rows as rationals, and which of them each row is."""
+    places: dict[tuple[object, ...], int] = {}
+    which = [places.setdefault(tuple(row), len(places)) for row in table.tolist()]
+    number = cache(to_rational)
+    return [[*map(number, row)] for row in places], which
+
+
+def read_points(
+    points: ArrayLike, names: Sequence[str]
+) -> tuple[int, list[tuple[Array | slice, Array]]]:
+    """The number of points, and the points in parts, each with the rows that it came from.
+
+    A part is a float64 array if that changes no number's meaning, and else an array of rationals.
+    """
+    table = _as_table(points, names)
+    return len(table), _by_kind(table, names)
 
 
 def _as_table(points: ArrayLike, names: Sequence[str]) -> Array:
@@ -149,10 +178,9 @@ def _holds_floats(table: Array, strictly: bool = False) -> bool:
 
 
 def _by_kind(table: Array, names: Sequence[str]) -> list[tuple[Array | slice, Array]]:
-    """The rows that float64 holds without a change of meaning; and the others, as rationals."""
     if _holds_floats(table):
         floats = np.require(table, np.float64, "CAW")
-        check_finite(floats, names)
+        _check_finite(floats, names)
         return [(slice(None), floats)]
     exact, floats = np.empty(table.shape, object), np.empty(table.shape)
     is_held = np.ones(len(table), np.bool_)
@@ -166,7 +194,7 @@ def _by_kind(table: Array, names: Sequence[str]) -> list[tuple[Array | slice, Ar
     return [(is_held, floats[is_held]), (~is_held, exact[~is_held])]
 
 
-def check_finite(points: Array, names: Sequence[str]) -> None:
+def _check_finite(points: Array, names: Sequence[str]) -> None:
     if not np.isfinite(points).all():
         row, column = np.argwhere(~np.isfinite(points))[0]
         raise InputError(

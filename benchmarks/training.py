@@ -1,0 +1,103 @@
+"""The log-likelihood of a batch and its gradient in the parameters, as one step of training."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import extractor
+import realram
+from benchmarks.harness import Race, Row
+from circuits.support.kernels import Array
+
+ROWS_OF_DATA, HMM_LENGTH, DPP_ITEMS = 1024, 200, 20
+HMM_PARAMETERS = ["start", "transition", "emission"]
+
+Step = Callable[[], list[Array]]  # the log-likelihood, then its gradient in each parameter
+
+
+def bits(variables: int) -> Array:
+    return np.random.default_rng(variables).integers(2, size=(ROWS_OF_DATA, variables)) * 1.0
+
+
+def agree(ours: list[Array], theirs: list[Array]) -> bool:
+    pairs = zip(ours, theirs, strict=True)
+    return all(np.linalg.norm(a - b) <= 1e-9 * np.linalg.norm(b) for a, b in pairs)
+
+
+def torch_step(log_likelihoods: Callable[[Any], Any], parameters: list[Any], data: Array) -> Step:
+    import torch
+
+    torch.set_num_threads(1)
+    points = torch.from_numpy(data)
+
+    def step() -> list[Array]:
+        total = log_likelihoods(points).sum()
+        return [each.detach().numpy() for each in (total, *torch.autograd.grad(total, parameters))]
+
+    return step
+
+
+def ours(program: str, n: int, free: list[str]) -> tuple[Step, list[Any]]:
+    module = extractor.model(realram.load(program).bind(n=n), free=free).to_torch(log=True)
+    parameters = [getattr(module, name) for name in free]
+    return torch_step(module, parameters, bits(n)), parameters
+
+
+def emitted(emission: Any, column: Any) -> Any:
+    return emission * column[:, None] + (1 - emission) * (1 - column[:, None])
+
+
+def hmm_against_jax() -> Race:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    step, parameters = ours("hmm", HMM_LENGTH, HMM_PARAMETERS)
+
+    @jax.jit
+    @jax.value_and_grad
+    def log_likelihood(parameters: list[Any], data: Any) -> Any:
+        start, transition, emission = parameters
+
+        def advance(belief: Any, column: Any) -> tuple[Any, None]:
+            return belief @ transition * emitted(emission, column), None
+
+        last, _ = jax.lax.scan(advance, start * emitted(emission, data[0]), data[1:])
+        return jax.numpy.log(last.sum(axis=1)).sum()
+
+    given = jax.device_put(([each.detach().numpy() for each in parameters], bits(HMM_LENGTH).T))
+    return Race(step, lambda: [*map(np.asarray, jax.tree.leaves(log_likelihood(*given)))], agree)
+
+
+def hmm_against_torch() -> Race:
+    step, parameters = ours("hmm", HMM_LENGTH, HMM_PARAMETERS)
+    start, transition, emission = parameters
+
+    def log_likelihoods(points: Any) -> Any:
+        belief = start * emitted(emission, points[:, 0])
+        for column in points.T[1:]:
+            belief = belief @ transition * emitted(emission, column)
+        return belief.sum(dim=1).log()
+
+    return Race(step, torch_step(log_likelihoods, parameters, bits(HMM_LENGTH)), agree)
+
+
+def dpp_against_torch(n: int) -> Race:
+    import torch
+
+    step, [kernel] = ours("dpp", n, ["L"])
+    identity = torch.eye(n, dtype=torch.float64)
+
+    def log_likelihoods(points: Any) -> Any:
+        return torch.linalg.slogdet(points[:, :, None] * (kernel - identity) + identity)[1]
+
+    return Race(step, torch_step(log_likelihoods, [kernel], bits(n)), agree)
+
+
+WORK = "Log-likelihood and gradient of 1,024 rows"
+ROWS = [
+    Row(f"{WORK}, HMM, n = {HMM_LENGTH}", hmm_against_jax, "JAX", 5),
+    Row(f"{WORK}, HMM, n = {HMM_LENGTH}", hmm_against_torch, "PyTorch", 5),
+    Row(f"{WORK}, DPP, n = {DPP_ITEMS}", partial(dpp_against_torch, DPP_ITEMS), "PyTorch", 2),
+]

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from circuits import InputError
+from tests.circuits.training.models import coins, dpp, positive_definite
+
+jax = pytest.importorskip("jax")
+
+
+@pytest.fixture
+def float64():
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("wanted", [0, 1, (0, 1)])
+def test_against_jax_itself(float64, log, wanted):
+    ours, parameters = dpp(positive_definite(4)).to_jax(log=log)
+    points, weights = np.random.default_rng(0).random((9, 4)), np.arange(9.0)
+
+    def theirs(parameters, points):
+        mixed = points[:, :, None] * (parameters["L"] - np.eye(4)) + np.eye(4)
+        sign, logarithm = jax.numpy.linalg.slogdet(mixed)
+        return logarithm if log else sign * jax.numpy.exp(logarithm)
+
+    found, expected = (
+        jax.jit(jax.value_and_grad(lambda p, x, f=f: f(p, x) @ weights, wanted))(parameters, points)
+        for f in (ours, theirs)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-9), found, expected)
+
+
+def test_bits_under_vmap_in_the_default_float32():
+    function, parameters = coins(2, 0.25).to_jax(log=True)
+    slopes = jax.vmap(jax.grad(function), (None, 0))(parameters, np.array([[1, 1], [0, 1]]))
+    np.testing.assert_allclose(slopes["c"], [8, 4 - 4 / 3], rtol=1e-6)
+
+
+def test_wrong_parameters_are_named():
+    function, _ = coins(2, 0.25).to_jax()
+    with pytest.raises(InputError, match=r"\['c'\], not \['d'\]"):
+        function({"d": 0.5}, np.zeros((1, 2)))
+    with pytest.raises(InputError, match=r"c has the shape \(\), not \(2,\)"):
+        function({"c": np.ones(2)}, np.zeros((1, 2)))

@@ -1,0 +1,71 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+from circuits import InputError
+from circuits.ir.builder import Builder
+from circuits.ir.operations import MUL
+from tests.circuits.training.models import coins, dpp, model_of, positive_definite
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_against_autograd(log):
+    source, kernel = np.random.default_rng(0), positive_definite(6)
+    module = dpp(kernel).to_torch(log=log)
+    points = np.vstack((source.random((30, 6)), source.integers(2, size=(40, 6))))
+    weights = torch.tensor(source.normal(size=70))
+    ours, x, L = (torch.tensor(a, requires_grad=True) for a in (points, points, kernel))
+    eye = torch.eye(6, dtype=torch.float64)
+    expected = (torch.logdet if log else torch.det)(x[:, :, None] * (L - eye) + eye)
+    found = module(ours)
+    (found @ weights + expected @ weights).backward()
+    for a, b in ((found, expected), (ours.grad, x.grad), (module.L.grad, L.grad)):
+        torch.testing.assert_close(a, b, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["bool", "int64", "float16", "bfloat16", "float32"])
+def test_points_of_any_type_and_batch_shape(kind):
+    module = coins(2, 0.25).to_torch()
+    points = torch.tensor([[[1, 0]], [[1, 1]]]).to(getattr(torch, kind))
+    assert module(points).dtype == torch.float64
+    assert module(points).tolist() == [[0.1875], [0.0625]]
+    assert module(points[0, 0]).shape == () and module(points[:0]).shape == (0, 1)
+
+
+def test_fitting_through_a_parametrisation():
+    module = coins(10, 0.0).to_torch(log=True)
+    torch.nn.utils.parametrize.register_parametrization(module, "c", torch.nn.Sigmoid())
+    optimiser = torch.optim.SGD(module.parameters(), lr=0.4)
+    for _ in range(30):
+        optimiser.zero_grad()
+        (-module([[1] * 3 + [0] * 7]).sum()).backward()
+        optimiser.step()
+    assert module.c.item() == pytest.approx(0.3)
+
+
+def test_a_module_is_copied_and_saved_like_any_other():
+    builder = Builder(1, 1)
+    model = model_of(builder, builder.gate(MUL, *builder.inputs), train=0.1)
+    module = model.to_torch().train()
+    assert list(module.state_dict()) == ["train"]
+    for twin in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert twin([[0.1]]).item() == pytest.approx(0.01, rel=1e-12)
+    assert model.bind(**dict(module.named_parameters())).parameters == model.parameters
+
+
+def test_only_the_points_need_gradients():
+    module, x = (
+        coins(1, 0.75).to_torch().requires_grad_(False),
+        torch.ones(1, 1, requires_grad=True),
+    )
+    module(x).backward()
+    assert x.grad.dtype == torch.float32 and x.grad.item() == 0.5 and module.c.grad is None
+
+
+def test_a_wrong_shape_is_named():
+    with pytest.raises(InputError, match=r"shape \(m, 2\).*not \(4, 3\)"):
+        coins(2, 0.5).to_torch()(torch.zeros(4, 3))
