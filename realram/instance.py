@@ -13,19 +13,20 @@ from flint import fmpq
 
 from circuits.formats.request import variable_count_fault
 from circuits.ir.builder import ZERO
-from circuits.ir.variables import Parameter
+from circuits.ir.variables import Parameter, default_values
 from circuits.support.cost import Work
 from circuits.support.errors import InputError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, digest_of, random_source
 from realram import loader
+from realram.cube.corners import corner_values
+from realram.cube.extension import branch_on_parameter, extension
 from realram.errors import Fault, Place
 from realram.executable import Declaration, Executable, Routine
-from realram.machine.corners import corner_values
 from realram.machine.interpreter import Execution, Machine, OnPrint
 from realram.machine.reals.tape import Tape
 from realram.shapes import Given, fitted
-from realram.trace import Trace, WordTest
+from realram.trace import Extension, Relation, Trace, WordTest
 from realram.values import Data
 
 _LISTED_NAMES = 10  # in one message
@@ -150,6 +151,35 @@ class Instance:
             image = loader.image(self._main, self._values, list(self.inputs))
             machine = Machine(self._main.code, image)
         return corner_values(machine, budget)
+
+    def extension(self, budget: Work | None) -> Extension:
+        defaults = default_values(self.parameters)
+        point = [*[fmpq(0)] * len(self.variables), *defaults]
+        self._check_derived_values(point)
+        tape = self._tape(point)
+        tape.rewinds = True
+        inputs = "the bits of " + ", ".join(f"'{each.name}'" for each in self.inputs)
+        try:
+            return extension(self._start(tape, owns_tape=False), inputs, budget)
+        except Fault as fault:
+            try:  # a plain run also knows the calls that led to the fault
+                self.run([*map(fmpq, fault.corner or ()), *defaults])
+            except Fault as plain:
+                plain.corner = fault.corner
+                raise plain from None
+            raise
+
+    def _check_derived_values(self, point: Sequence[fmpq]) -> None:
+        """Refuse a default that branches on a free param, as `extension` does for the program."""
+        if self._derived:
+            tape = self._tape(point, tracing=True)
+            self._start(tape)
+            trace = tape.trace(ZERO, self.variables, self._places, 0, 0)
+            routines = self._first_sites.items()
+            guards = {first + site for routine, first in routines for site in routine.code.guards}
+            for site in trace.sites[trace.relations != Relation.DIVISOR].tolist():
+                if site not in guards:
+                    raise branch_on_parameter(self._places[site])
 
     def _tape(self, point: Sequence[fmpq], **options: Any) -> Tape:
         return Tape(point, parameters=self.parameters, digest=self._digest, **options)

@@ -275,8 +275,15 @@ class Program:
         return self._instance().corner_values(budget)
 
     def extension(self, budget: Work | None = None) -> Extension:
-        """The multilinear extension of the results at the corners, as in `Algorithm.extension`."""
-        raise InputError("the multilinear extension of a program is not available yet")
+        """The multilinear extension of the results at the corners, as in `Algorithm.extension`.
+
+        This is the parity of 100 bits. After the first, each is read in one of two states.
+
+        >>> text = "input real x[100]; word odd; for i in 0..100 { odd ^= x[i] == 1 }; return odd"
+        >>> parse(text).extension().states
+        199
+        """
+        return self._instance().extension(budget)
 
     def _point(self, point: Sequence[object]) -> list[fmpq]:
         self._check_length(len(point))

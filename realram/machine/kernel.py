@@ -28,7 +28,7 @@ _unsigned: Any = np.uint64
 _signed: Any = np.int64
 _A, _B, _C, _STRIDE = np.arange(1, 5, dtype=np.uint64)
 _UNDECIDED = 2
-_GATES = np.array([GATES.get(op, -1) for op in Op])
+GATE_OF = np.array([GATES.get(op, -1) for op in Op])
 _TARGETS = np.array([[0, *(kind == "l" for kind in OPERANDS[op].ljust(3))] for op in Op], np.bool_)
 _TARGETS[Op.WORD_LABEL] = False  # a word holds a row
 
@@ -216,8 +216,8 @@ def execute(
                 if holds:
                     keep_branch()
                     following = b
-            elif _GATES[op] >= 0:
-                gate = _GATES[op]
+            elif GATE_OF[op] >= 0:
+                gate = GATE_OF[op]
                 if tape.counts[SIZE] >= tape.counts[ROOM]:
                     break
                 if gate == DIV and _test(tape, reals[c], Relation.DIVISOR.value, at, state) != 1:

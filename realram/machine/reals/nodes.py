@@ -11,7 +11,7 @@ from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, VAR, is_gate
 from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
-from circuits.support.settings import past_limit, settings
+from circuits.support.settings import digest_of, past_limit, settings
 from realram.machine.reals.store import (
     CASTS,
     COUNTS,
@@ -35,7 +35,7 @@ _NO_ROWS = np.empty((0, 0))
 
 class Nodes:
     def __init__(self, log_rows: int, digest: int) -> None:
-        self.digest = digest  # of the code that computes on the tape
+        self._digest = digest  # of the code that computes on the tape
         self.store = Store(
             np.empty(_SHORT, np.uint8),
             np.empty(_SHORT, np.int32),
@@ -52,6 +52,10 @@ class Nodes:
 
     def __len__(self) -> int:
         return self.store.counts.item(SIZE)
+
+    def draw(self) -> int:
+        """What random primes are drawn from, besides the seed: the code and the constants."""
+        return digest_of(self._digest, self.constants)
 
     def has_room(self, count: int = 1) -> bool:
         return len(self) + count <= self.store.counts.item(ROOM)

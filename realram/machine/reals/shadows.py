@@ -7,7 +7,6 @@ from flint import fmpq
 
 from circuits.evaluation import modular
 from circuits.support.kernels import Array
-from circuits.support.settings import digest_of
 from realram.machine.reals import balls, signs
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.residues import PRIMES, residue_rows
@@ -32,7 +31,7 @@ def shadow_sign(nodes: Nodes, node: int, signed: bool) -> int | None:
 def _supply_residues(nodes: Nodes) -> None:
     store = nodes.store
     if not len(store.primes):
-        primes = modular.primes(PRIMES, digest_of(nodes.digest, nodes.constants))
+        primes = modular.primes(PRIMES, nodes.draw())
         store = store._replace(
             residues=np.empty((0, 2 * PRIMES)), primes=np.array([primes, 1 / primes])
         )

@@ -143,6 +143,17 @@ def cast(store: Store, word: int) -> int:
     return append(store, _signed(ADD), shifted, _integer(store, _signed(low)))
 
 
+@inlined
+def rewind(store: Store, size: int) -> None:
+    """Drop the nodes from `size` on, none of which is a constant."""
+    counts = store.counts
+    if size < counts[SIZE]:
+        counts[SIZE] = size
+        counts[RESIDUES], counts[BALLS] = min(counts[RESIDUES], size), min(counts[BALLS], size)
+        for slot in range(CASTS):
+            store.casts[slot] = store.casts[slot] if store.casts[slot] < size else _node(ZERO)
+
+
 @lean_kernel
 def cut_at_integers(store: Store) -> None:
     """Make a leaf of each node that its interval shows to be an integer. `left` is the node."""

@@ -50,13 +50,14 @@ class Tape:
         digest: int = 0,
     ) -> None:
         self.point, self._parameters = tuple(point), parameters
-        free = sum(len(parameter.values) for parameter in parameters)
+        self.parameter_count = free = sum(len(parameter.values) for parameter in parameters)
         self.variables = range(FIRST_VARIABLE, FIRST_VARIABLE + len(point))
         self.nodes = Nodes(_LOG_ROWS if tracing else 0, digest)
         self._recorder = Recorder(len(point) - free, free, zeros) if tracing else None
         self.assumes_zeros = tracing and len(zeros) > 0
         self._precise = Precise(self.nodes)
         self._zero_divisor: tuple[int, int] | None = None
+        self.rewinds = False  # if a kernel may drop the last nodes, none is cached or rewritten
         self._sites: Array | None = None
         self._kept = self._patience = 0
         self.constants((fmpq(0), fmpq(1), *point))
@@ -93,6 +94,8 @@ class Tape:
         if recorder and self.assumes_zeros and recorder.takes_as_zero(node, relation):
             found: int | None = 0
         elif (found := shadow_sign(nodes, node, relation == Relation.POSITIVE)) is None:
+            if self.rewinds:
+                self._precise.forget()
             found = self._precise.sign(node, self._short_value)
         return judge(nodes.store, np.uint32(node), found, int(relation), site)  # type: ignore[arg-type]
 
@@ -196,6 +199,8 @@ class Tape:
         return np.delete(gates, short)
 
     def _short_value(self, node: int) -> fmpq | None:
+        if self.rewinds:
+            return None
         is_long = len(self._force(self._gates_among(np.array([node])), _MOST_BITS))
         return None if is_long else self.values(np.array([node]))[0]
 
