@@ -18,6 +18,7 @@ from circuits.support.cost import Work
 from circuits.support.errors import InputError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, digest_of, random_source
+from circuits.support.wording import option
 from realram import loader
 from realram.cube.corners import corner_values
 from realram.cube.extension import branch_on_parameter, extension
@@ -57,7 +58,7 @@ class Instance:
         on_print: OnPrint | None,
     ) -> None:
         declarations, self._main = executable
-        self._declarations, self._seed = declarations, seed
+        self._by_name, self._seed = {each.name: each for each in declarations}, seed
         self._words: dict[str, int] = {}  # the scalars, which sizes name
         self._defaults: dict[Declaration, tuple[Data, int]] = {}  # each with its steps
         self._outputs = [each for each in declarations if each.role == "output"]
@@ -211,7 +212,7 @@ class Instance:
             if each.real:
                 reals[each] = cells
             elif cells.tolist() != list(self._values[each].entries):
-                if any(each.name in other.shape for other in self._declarations):
+                if any(each.name in other.shape for other in self._by_name.values()):
                     raise Fault(f"a free param cannot change the size '{each.name}'", each.place)
                 changed[each] = Data(shape, cells.tolist())
         return start(self._main, **options)
@@ -226,7 +227,9 @@ class Instance:
         if routine in self._machines and not changed:
             return self._machines[routine]
         own = {each: self._room(each) for each in self._derived if each.default is routine}
-        image = loader.image(routine, {**self._values, **changed, **own}, self._supplied(routine))
+        image = loader.image(
+            routine, {**self._loaded(routine), **changed, **own}, self._supplied(routine)
+        )
         machine = Machine(routine.code, image)
         return machine if changed else self._machines.setdefault(routine, machine)
 
@@ -248,6 +251,11 @@ class Instance:
             return self._main.code.places  # these are worked out only when asked for
         return [place for routine in self._first_sites for place in routine.code.places]
 
+    def _loaded(self, routine: Routine) -> dict[Declaration, Data]:
+        """The values so far that a routine loads."""
+        used = map(self._by_name.__getitem__, routine.locations)
+        return {each: self._values[each] for each in used if each in self._values}
+
     def _room(self, declaration: Declaration) -> Data:
         return Data(loader.shape_of(declaration, self._words), ())
 
@@ -262,7 +270,9 @@ class Instance:
     def _default(self, declaration: Declaration, on_print: OnPrint | None) -> tuple[Data, int]:
         routine = declaration.default
         assert routine
-        image = loader.image(routine, self._values | {declaration: self._room(declaration)})
+        image = loader.image(
+            routine, self._loaded(routine) | {declaration: self._room(declaration)}
+        )
         machine, random = Machine(routine.code, image), self._random(declaration)
         tape = Tape([], digest=machine.digest)
         run = Execution(machine, tape, image.inputs, on_print=on_print, random=random)
@@ -279,5 +289,6 @@ def _check_complete(declarations: list[Declaration], given: Given) -> None:
     if missing:
         names = ", ".join(each.name for each in missing[:_LISTED_NAMES])
         names += ", ..." * (len(missing) > _LISTED_NAMES)
-        cause = f"no value was given for {names}; give one as in --set {missing[0].name}=VALUE"
+        example = option("set", f"{missing[0].name}=VALUE", python=f"bind({missing[0].name}=...)")
+        cause = f"no value was given for {names}; give one as in {example}"
         raise InputError(missing[0].place.explain(cause))

@@ -36,6 +36,7 @@ _SLICE = 1 << 16  # steps: some milliseconds, between looks at the limits and at
 # States may fill this part of `max_memory`. By default that is about a million of them, so a
 # definition whose states never merge is refused within seconds.
 _STATES_SHARE = 4
+_NODE_CELLS = 16  # of 8 bytes: a node of the tape, with its fingerprint and its gate
 _NAMED, _MINOR = 5, 20  # a refusal names 5 variables at most, and none 20 times behind the first
 
 
@@ -206,7 +207,8 @@ class _Exploration:
             marked=grown(old.marked, 0),
         )
         try:
-            self._builder.reserve(rows)
+            if len(self._builder) + rows > len(self._builder.store.op):
+                self._builder.reserve(2 * rows)
         except LimitError as error:
             self._refuse(str(error), error.limit)
 
@@ -218,12 +220,14 @@ class _Exploration:
             limits.max_memory // _STATES_SHARE
         ):
             self._past_limit("max_memory", "the definition has too many states")
-        if status[LOGGED] * search.LOG_COLUMNS > limits.max_memory:
+        path = status[LOGGED] * search.LOG_COLUMNS + len(self._run.tape.nodes) * _NODE_CELLS
+        if path > limits.max_memory:
             self._past_limit("max_memory", "one run of the definition is too long to remember")
         if status[WORK] >= int(most):
             if most == budget / _STEP:
                 self._refuse("exploring the definition takes more work than was allowed", None)
-            self._past_limit("max_steps", "exploring the definition takes too many steps")
+            cause = f"exploring the definition takes too many steps, at {_PLAIN_STEPS} for each one"
+            self._past_limit("max_steps", cause)
 
     def _past_limit(self, limit: str, cause: str) -> NoReturn:
         self._refuse(past_limit(limit, cause), limit)

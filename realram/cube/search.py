@@ -368,18 +368,23 @@ def _has_room(search: Search, table: States, circuit: builder.Store, rows: int) 
     """Whether every table that grows has this many free rows. If not, ask for them."""
     status, last = search.status, table.states[table.sizes[STATES] - 1]
     status[ROOM_WANTED] = rows
-    return rows <= min(
-        len(circuit.op) - circuit.size[0],
-        len(table.trie) - table.sizes[TRIE],
-        len(table.terms) - last[TERMS_END],
-        len(table.runs) - last[RUNS_END],
-        len(search.reads) - status[READS],
-        len(search.marked),
-    ) and min(
-        len(table.states) - table.sizes[STATES],
-        len(search.log) - status[LOGGED],
-        len(search.forks) - status[DEPTH],
-    ) >= STEP_ROOM
+    return (
+        rows
+        <= min(
+            len(circuit.op) - circuit.size[0],
+            len(table.trie) - table.sizes[TRIE],
+            len(table.terms) - last[TERMS_END],
+            len(table.runs) - last[RUNS_END],
+            len(search.reads) - status[READS],
+            len(search.marked),
+        )
+        and min(
+            len(table.states) - table.sizes[STATES],
+            len(search.log) - status[LOGGED],
+            len(search.forks) - status[DEPTH],
+        )
+        >= STEP_ROOM
+    )
 
 
 @lean_kernel
