@@ -6,7 +6,9 @@ from typing import Any
 
 from circuits import formats
 from circuits.formats.request import Request
+from circuits.ir.analyses import holds_variable
 from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV
 from circuits.ir.variables import VariableTable
 from circuits.model import Model
 from circuits.queries.evidence import ByName, read_integer
@@ -24,30 +26,46 @@ class Circuit(Model):
         notes: Sequence[str] = (),
         alternatives: Sequence[Graph] = (),
     ) -> None:
-        if graph.divides and not graph.parameter_count:
-            raise InputError("a circuit cannot divide; `extractor.extract` removes divisions")
+        if graph.divides and holds_variable(graph)[graph.op == DIV].any():
+            raise InputError(
+                "a circuit can divide only between values that hold no variable;"
+                " `extractor.extract` removes other divisions"
+            )
         super().__init__(graph, table, notes, alternatives)
 
     @property
     def gates(self) -> int:
         return self.stored.gates
 
-    def save(self, path: PathLike) -> None:
-        """Write the format that the path's extension names, whole or not at all."""
-        formats.write(self.described, path)
+    def save(self, path: PathLike, gates: int | None = None) -> None:
+        """Write the format that the path's extension names, whole or not at all.
+
+        `gates` is the most that a picture draws.
+        """
+        formats.write(self.described, path, gates)
 
     def to_sympy(self) -> Any:
+        """The stored polynomial, with a symbol for each variable and each free parameter.
+
+        It is multiplied out if it is small, and else nested as in the circuit. If that is too deep
+        or too long for SymPy, it is a function that is evaluated once its arguments are numbers.
+        """
         from circuits.formats.symbolic import to_sympy
 
         return to_sympy(self.described)
 
     def to_networkx(self) -> Any:
-        from circuits.formats.digraph import to_networkx
+        """A MultiDiGraph with an edge from each operand to its gate, keyed 0 if left, 1 if right.
+
+        Each node has its `kind`. An input has its `name` too, and a constant or a parameter its
+        `value`.
+        """
+        from circuits.formats.symbolic import to_networkx
 
         return to_networkx(self.described)
 
     def _repr_html_(self) -> str:
-        from circuits.formats.notebook import to_html
+        from circuits.formats.picture import to_html
 
         return to_html(self.described)
 
@@ -72,7 +90,11 @@ def load(
     if variables is not None:
         variables = read_integer(variables, "the number of variables")
     request = Request(Path(path), variables, assume_deterministic, table_order, given)
-    return Circuit(*formats.read(request))
+    described = formats.read(request)
+    try:
+        return Circuit(*described)
+    except InputError as error:
+        raise request.error(error) from None
 
 
 def read_evid(path: PathLike) -> dict[str, str]:

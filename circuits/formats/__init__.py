@@ -1,65 +1,109 @@
-"""Reading and writing circuits, in the format that a file's extension names."""
+"""Reading and writing described graphs, in the format that a file's extension names.
 
-from collections.abc import Mapping
-from importlib import import_module
+A reader takes a `Request` and returns a `DescribedGraph`. A writer takes a `DescribedGraph` and a
+`Target`, and yields the file's bytes in pieces. Another package adds a writer with an entry point
+in the group `circuits.writers`, named after the extension.
+"""
+
+from collections.abc import Iterable, Mapping
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
+from circuits.formats.listing import Target
 from circuits.formats.request import Request
 from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError, LimitError
 from circuits.support.files import PathLike, written
+from circuits.support.wording import option
 
-# A format's module is imported when it is first used.
-_READERS = {
-    ".circuit": "binary:read",
-    ".json": "open_form:read",
-    ".nnf": "logic.nnf:read",
-    ".sdd": "logic.sdd:read_sdd",
-    ".psdd": "logic.sdd:read_psdd",
-    ".bif": "graphical.bif:read",
-    ".uai": "graphical.uai:read",
-}
-_WRITERS = {
-    ".circuit": "binary:write",
-    ".json": "open_form:write",
-    ".ram": "straight_line:write",
-    ".dot": "picture:write_dot",
-    ".svg": "picture:write_svg",
-}
-READABLE, WRITABLE = tuple(_READERS), tuple(_WRITERS)
+
+def _handlers(**functions: str) -> dict[str, EntryPoint]:
+    """By extension. A format's module is imported when it is first used."""
+    return {
+        f".{name}": EntryPoint(name, f"{__name__}.{function}", __name__)
+        for name, function in functions.items()
+    }
+
+
+_READERS = _handlers(
+    circuit="binary:read",
+    json="json_form:read",
+    nnf="logic.nnf:read",
+    sdd="logic.sdd:read_sdd",
+    psdd="logic.sdd:read_psdd",
+    bif="graphical.bif:read",
+    uai="graphical.uai:read",
+)
+_WRITERS = _handlers(
+    circuit="binary:write",
+    json="json_form:write",
+    c="c_code:write",
+    dot="picture:write",
+    svg="picture:write",
+)
+READABLE = tuple(_READERS)
 NETWORKS = (".bif", ".uai")
 TABLE_ORDERS = ("standard", "pgmpy", "pyagrum")
 
+_NOT_COMPILED = (
+    "a CNF must be compiled first, as counting its models is #P-hard. Make a d-DNNF with"
+    " `dsharp -Fnnf FILE.nnf FILE.cnf`, `d4 -dDNNF FILE.cnf -out=FILE.nnf` or `c2d -in FILE.cnf`,"
+    " or an SDD with `pysdd -c FILE.cnf -R FILE.sdd -W FILE.vtree`, and read that"
+)
+
 
 def read(request: Request) -> DescribedGraph:
+    extension = request.path.suffix.lower()
+    if extension in (".cnf", ".dimacs"):
+        raise request.error(_NOT_COMPILED)
+    reader = _handler(_READERS, request.path, "read")
+    if request.table_order not in (None, *TABLE_ORDERS):
+        raise InputError(f"{option('table_order')} must be {_either(TABLE_ORDERS)}")
+    if request.given is not None and extension not in NETWORKS:
+        cause = f"only {_either(NETWORKS)} files take evidence while loading; give it to the query"
+        raise request.error(cause)
     try:
-        described: DescribedGraph = _handler(_READERS, request.path, "read")(request)
+        described: DescribedGraph = reader(request)
     except LimitError as error:
-        raise request.error(str(error)) from None
-    count = len(described.table.names)
-    if request.variables not in (None, count):
-        raise request.error(f"it has {count} variables, but --vars is {request.variables}")
+        raise request.error(error) from None
+    if request.variables not in (None, count := len(described.table.names)):
+        raise request.error(
+            f"it has {count} variables, but {option('variables', request.variables)} was given"
+        )
     return described
 
 
-def write(described: DescribedGraph, path: PathLike) -> None:
-    writer = _handler(_WRITERS, path, "write")
+def write(described: DescribedGraph, path: PathLike, gates: int | None = None) -> None:
+    """Write a file, whole or not at all. `gates` is the most that a picture draws."""
+    writer = _handler(_writers(), path, "write")
     with written(path) as file:
-        file.writelines(writer(described))
+        file.writelines(writer(described, Target(Path(path), gates)))
 
 
 def writable() -> tuple[str, ...]:
-    return WRITABLE
+    """The extensions that `write` knows."""
+    return tuple(_writers())
+
+
+def _writers() -> dict[str, EntryPoint]:
+    return _WRITERS | {f".{added.name}": added for added in entry_points(group="circuits.writers")}
+
+
+def _handler(handlers: Mapping[str, EntryPoint], path: PathLike, verb: str) -> Any:
+    handler = handlers.get(Path(path).suffix.lower())
+    if handler is None:
+        raise InputError(f"cannot {verb} {path}: its name must end in {_either(handlers)}")
+    return handler.load()
+
+
+def _either(choices: Iterable[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}"
+
+
+WRITABLE = (*_WRITERS, ".ram")
 
 
 def load(path: PathLike, **options: Any) -> Any:
-    return import_module("circuits").load(path, **options)
-
-
-def _handler(handlers: Mapping[str, str], path: PathLike, verb: str) -> Any:
-    handler = handlers.get(Path(path).suffix.lower())
-    if handler is None:
-        raise InputError(f"cannot {verb} {path}: its name must end in {', '.join(handlers)}")
-    module, function = handler.split(":")
-    return getattr(import_module(f"{__name__}.{module}"), function)
+    return __import__("circuits").load(path, **options)

@@ -1,34 +1,62 @@
-"""What `.circuit` and `.json` files say about a circuit besides its graph, as JSON."""
+"""What `.circuit` and `.json` files say about a circuit besides its nodes, as a JSON object.
+
+Version 2 adds free parameters, divisions, generating semantics and alternative graphs. A circuit
+that needs none of these is still written as version 1, which more programs can read.
+"""
 
 import json
 import re
 from collections.abc import Callable
 from itertools import chain
+from math import prod
 from typing import Any
 
+from flint import fmpq
+
+from circuits.formats.listing import input_names
 from circuits.formats.request import Request
 from circuits.ir.graph import Graph
-from circuits.ir.variables import DescribedGraph, Semantics, VariableTable
-from circuits.support.rationals import to_rational
+from circuits.ir.variables import DescribedGraph, Parameter, Semantics, VariableTable
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational, to_text
 
+VERSIONS = (1, 2)
+
+# An alternative only makes floats faster or more accurate. It is left out of a file if it would
+# make it more than five times as long, unless it takes under a megabyte or two anyway.
+_ALTERNATIVE_RATIO, _SHORT_ALTERNATIVE = 4, 100_000
+_MOST_DIMENSIONS = 32  # as in NumPy
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
-
-def stored_names(circuit: DescribedGraph) -> tuple[str, ...]:
-    """A name for each variable of `circuit.graph`: a network circuit has the complements too."""
-    return tuple(name for name, _ in circuit.table.inputs())
+Fields = dict[str, Any]
 
 
-def describe(circuit: DescribedGraph) -> dict[str, Any]:
-    extras = {
-        "semantics": circuit.table.semantics == "network" and circuit.table.semantics,
-        "states": {name: dict(states) for name, states in circuit.table.states.items()},
-        "notes": circuit.notes,
+def kept_alternatives(described: DescribedGraph) -> list[Graph]:
+    graph = described.graph
+    longest = max(_ALTERNATIVE_RATIO * len(graph), _SHORT_ALTERNATIVE)
+    short = (other for other in described.alternatives if len(other) <= longest)
+    return [other for other in short if len(other) != len(graph) or other.digest != graph.digest]
+
+
+def describe(described: DescribedGraph) -> tuple[int, Fields]:
+    """The least version that can hold a circuit, and its description."""
+    graph, table = described.graph, described.table
+    optional = {
+        "semantics": table.semantics != Semantics.MULTILINEAR and table.semantics,
+        "parameters": {
+            name: {"shape": shape, "values": list(map(to_text, values))}
+            for name, shape, values in table.parameters
+        },
+        "states": {name: dict(states) for name, states in table.states.items()},
+        "notes": described.notes,
     }
-    return {"variables": stored_names(circuit)} | {key: it for key, it in extras.items() if it}
+    is_generating = table.semantics == Semantics.GENERATING
+    is_new = is_generating or table.parameters or graph.divides or kept_alternatives(described)
+    variables = {"variables": input_names(table)[: graph.variable_count]}
+    return 2 if is_new else 1, variables | {key: it for key, it in optional.items() if it}
 
 
-def parse_object(request: Request, text: str | bytes) -> dict[str, Any]:
+def parse_object(request: Request, text: str | bytes) -> Fields:
     try:
         parsed = json.loads(text, parse_float=to_rational)
     except json.JSONDecodeError as error:
@@ -36,6 +64,8 @@ def parse_object(request: Request, text: str | bytes) -> dict[str, Any]:
         raise request.error(cause, error.lineno) from None
     except RecursionError:
         raise request.error("its brackets are nested too deeply") from None
+    except InputError as error:
+        raise request.error(error) from None
     except ValueError as error:
         raise request.error(str(error)) from None
     if not isinstance(parsed, dict):
@@ -47,32 +77,76 @@ def is_index(value: object, count: int) -> bool:
     return type(value) is int and 0 <= value < count
 
 
-def texts(request: Request, fields: dict[str, Any], key: str) -> tuple[str, ...]:
+def texts(request: Request, fields: Fields, key: str) -> tuple[str, ...]:
     items = fields.get(key)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         raise request.error(f'"{key}" must be a list of strings')
     return tuple(items)
 
 
-def described_circuit(
-    request: Request, fields: dict[str, Any], read_graph: Callable[[int], Graph]
+def number(value: object) -> fmpq:
+    """A number of JSON, or a string such as "1/3"."""
+    if isinstance(value, bool | list | dict):
+        raise InputError('expected one number, such as "1/3"')
+    return to_rational(value)
+
+
+def described_graph(
+    request: Request,
+    version: int,
+    fields: Fields,
+    read_graph: Callable[[Fields, int, tuple[Parameter, ...]], Graph],
 ) -> DescribedGraph:
-    """The inverse of `describe`. `read_graph` is given the number of stored variables."""
-    fields = {"semantics": "multilinear", "states": {}, "notes": []} | fields
+    """The inverse of `describe`.
+
+    `read_graph` is given the fields of one graph, the number of variables with their complements,
+    and the parameters. It is called for the circuit, and then for each alternative.
+    """
+    if version == 1:  # other programs may have used these keys for their own ends
+        fields = fields | {"parameters": {}, "alternatives": []}
     stored = names = texts(request, fields, "variables")
-    request.check_distinct(names, "variables")
-    if fields["semantics"] not in ("multilinear", "network"):
-        raise request.error('"semantics" must be "multilinear" or "network"')
-    if fields["semantics"] == "network":
+    semantics = fields.get("semantics", Semantics.MULTILINEAR)
+    if semantics not in list(Semantics):
+        raise request.error('"semantics" must be "multilinear", "network" or "generating"')
+    if semantics == Semantics.NETWORK:
         if len(stored) % 2:
             raise request.error("a network circuit lists its variables, then their complements")
         names = stored[: len(stored) // 2]
-    states = _states(request, fields["states"], len(names))
-    notes = texts(request, fields, "notes")
-    if _SURROGATE.search("".join(chain(stored, notes, states, *states.values()))):
+    request.check_distinct(stored, "variables")
+    parameters = _parameters(request, fields.get("parameters", {}))
+    states = _states(request, fields.get("states", {}), len(names))
+    table = VariableTable(names, states, Semantics(semantics), parameters)
+    inputs, notes = input_names(table), texts(request, {"notes": []} | fields, "notes")
+    if parameters:
+        request.check_distinct(inputs, "inputs")
+    words = chain(stored, inputs, notes, states, *states.values())
+    if _SURROGATE.search("".join(words)):
         raise request.error("a name or a note is not valid Unicode")
-    table = VariableTable(names, states, Semantics(fields["semantics"]))
-    return DescribedGraph(read_graph(len(stored)), table, notes)
+    others = fields.get("alternatives", [])
+    if not isinstance(others, list) or not all(isinstance(other, dict) for other in others):
+        raise request.error('"alternatives" must be a list of objects')
+    graph, *alternatives = (read_graph(it, len(stored), parameters) for it in [fields, *others])
+    return DescribedGraph(graph, table, notes, tuple(alternatives))
+
+
+def _parameters(request: Request, groups: Any) -> tuple[Parameter, ...]:
+    form = '"parameters" must be {name: {"shape": [sizes], "values": [a number for each element]}}'
+    try:
+        parameters = tuple(
+            Parameter(name, tuple(group["shape"]), tuple(map(number, list.copy(group["values"]))))
+            for name, group in groups.items()
+        )
+    except InputError as error:
+        raise request.error(InputError(f'"parameters": {error}', limit=error.limit)) from None
+    except (AttributeError, KeyError, TypeError):
+        raise request.error(form) from None
+    for _, shape, values in parameters:
+        if len(shape) > _MOST_DIMENSIONS or not all(is_index(size, 1 << 31) for size in shape):
+            raise request.error(form)
+        if prod(shape) != len(values):
+            raise request.error(form)
+        request.check_variable_count(sum(shape))  # an empty array can still have a long side
+    return parameters
 
 
 def _states(request: Request, groups: Any, count: int) -> dict[str, dict[str, tuple[int, int]]]:

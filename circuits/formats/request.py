@@ -1,16 +1,16 @@
-"""What a reader is asked to read, and how it refuses."""
+"""What a reader is asked to read, and the errors by which it refuses a file."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from circuits.support.errors import InputError
-from circuits.support.settings import past_limit, settings
+from circuits.queries.evidence import ByName
+from circuits.support.errors import InputError, RealramError
+from circuits.support.settings import limit_error, past_limit, settings
 from circuits.support.wording import shown
 
-_CELLS_PER_VARIABLE = 16  # of eight bytes, for its name and its nodes
+_CELLS_PER_VARIABLE = 16  # Its name and its nodes take about 128 bytes, and a cell is eight.
 
 
 def variable_count_fault(count: int) -> str | None:
@@ -23,27 +23,40 @@ def variable_count_fault(count: int) -> str | None:
     return None
 
 
+def repeated_name(names: Iterable[str], what: str) -> str | None:
+    """The complaint about a name that occurs twice, if one does."""
+    twice = (name for name, count in Counter(names).items() if count > 1)
+    return next((f"two {what} are named {shown(name)}" for name in twice), None)
+
+
 @dataclass(frozen=True)
 class Request:
+    """A path, with the options of `circuits.load`."""
+
     path: Path
     variables: int | None = None
     assume_deterministic: bool = False
     table_order: str | None = None
-    given: Any = None
+    given: ByName = None
 
-    def error(self, cause: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.path}:{line}: {cause}" if line else f"{self.path}: {cause}")
+    def error(self, cause: str | RealramError, line: int | None = None) -> InputError:
+        """The error that gives `cause` its place in the file."""
+        place = f"{self.path}:{line}" if line else self.path
+        return InputError(f"{place}: {cause}", limit=getattr(cause, "limit", None))
+
+    def cut_number(self, line: int) -> InputError:
+        cause = "the file seems cut short inside its last number, as these weights do not sum to 1"
+        return self.error(f"{cause}; if it is whole, end it with a line break", line)
 
     def check_variable_count(self, count: int, line: int | None = None) -> None:
         if cause := variable_count_fault(count):
-            raise self.error(cause, line)
+            raise self.error(InputError(cause, limit="max_memory" if count > 0 else None), line)
 
     def check_size(self, count: int, what: str, line: int | None = None) -> None:
         """Refuse `count` things that each take a gate, if that is too many."""
         if count > settings().max_gates:
-            raise self.error(past_limit("max_gates", f"{count:,} {what} are too many"), line)
+            raise self.error(limit_error("max_gates", f"{count:,} {what} are too many"), line)
 
-    def check_distinct(self, names: Iterable[str], what: str, line: int | None = None) -> None:
-        for name, count in Counter(names).items():
-            if count > 1:
-                raise self.error(f"two {what} are named {shown(name)}", line)
+    def check_distinct(self, names: Iterable[str], what: str) -> None:
+        if cause := repeated_name(names, what):
+            raise self.error(cause)

@@ -1,54 +1,153 @@
-"""To and from SymPy, which is imported only when it is used."""
+"""A graph as a formula in text, and as the objects of SymPy and NetworkX.
+
+Both libraries are slow to import, so they are imported only when they are used.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from math import inf
 from typing import Any
 
-from circuits.formats.description import stored_names
-from circuits.formats.expansion import expand, polynomial_text
-from circuits.formats.listing import nodes
-from circuits.ir.builder import ONE, Builder
-from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
-from circuits.ir.variables import DescribedGraph, VariableTable
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.expansion import terms
+from circuits.evaluation.fold import fold_outputs
+from circuits.formats.listing import KINDS, LETTERS, input_names, nodes
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_additive, is_gate
+from circuits.ir.reverse import gradient
+from circuits.ir.variables import DescribedGraph, VariableTable, default_values
 from circuits.support.errors import InputError, LimitError
+from circuits.support.rationals import nearest_float, to_fraction
 from circuits.support.settings import configured
 from circuits.support.wording import shown
 
-__all__ = ["from_sympy", "polynomial_text", "to_sympy"]
-
-_EXPANSION_CELLS = 10_000_000
-
-
-def to_sympy(circuit: DescribedGraph) -> Any:
-    """The polynomial: multiplied out if it is small, and else nested as in the circuit."""
-    from sympy import Add, Mul, Rational, Symbol
-
-    graph, symbols = circuit.graph, [Symbol(name) for name in stored_names(circuit)]
-
-    def number(value: Any) -> Any:
-        return Rational(int(value.p), int(value.q))
-
-    try:
-        with configured(max_memory=_EXPANSION_CELLS):
-            terms = expand(graph)
-    except LimitError:
-        values: list[Any] = []
-        for _, op, a, b in nodes(graph):
-            if op in (VAR, CONST):
-                values.append(symbols[a] if op == VAR else number(graph.constants[a]))
-            else:
-                right = Mul(-1, values[b], evaluate=False) if op == SUB else values[b]
-                values.append((Mul if op == MUL else Add)(values[a], right, evaluate=False))
-        return values[graph.output]
-    return Add(*(Mul(number(c), *(symbols[v] ** k for v, k in powers)) for powers, c in terms))
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*(\[[\d,]+\])?|\(.*\)")
+_EXPANSION_CELLS = 10_000_000  # some 20,000 terms, which SymPy takes a few seconds to build
+# SymPy prints and substitutes by recursion, with up to ten of Python's 1,000 frames for each level.
+_DEEPEST_NESTING = 50
+# It also visits a shared part once for each use. That is bearable up to this many visits, or while
+# it at most triples the size of the graph.
+_MOST_VISITS, _MOST_REPEATS = 10_000, 3
 
 
-def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> DescribedGraph:
-    """A circuit with the shape of a polynomial expression, whose coefficients are rational.
+def operand_name(name: str) -> str:
+    """A name such as `7` or `Age:0-3` goes in brackets, so that it is not read as arithmetic."""
+    return name if _PLAIN_NAME.fullmatch(name) else f"[{name}]"
 
-    `variables` are symbols or names. By default they are a Poly's generators, or else the symbols
-    of the expression, sorted by name with x2 before x10.
+
+def polynomial_text(graph: Graph, names: Sequence[str]) -> str:
+    """The output multiplied out, such as `1/3 - x[0] + 2*x[0]*x[1]`. Each input has a name."""
+    text: list[str] = []
+    for monomial, factor in terms(graph):
+        parts = [operand_name(names[v]) + (f"^{k}" if k > 1 else "") for v, k in monomial]
+        if abs(factor) != 1 or not parts:
+            parts.insert(0, str(abs(factor)))
+        sign = (" + ", " - ") if text else ("", "-")
+        text.append(sign[factor < 0] + "*".join(parts))
+    return "".join(text) or "0"
+
+
+def to_sympy(described: DescribedGraph) -> Any:
+    """The polynomial, with a symbol for each input, in the plainest form that SymPy can handle.
+
+    That is multiplied out, or else nested as in the circuit, or else a function of the symbols.
     """
+    from sympy import Add, Mul, Symbol
+
+    graph = described.graph.select(described.graph.output)
+    symbols = [Symbol(name) for name in input_names(described.table)]
+    if not graph.divides:
+        with suppress(LimitError), configured(max_memory=_EXPANSION_CELLS):
+            found = terms(graph)
+            return Add(*(Mul(_number(c), *(symbols[v] ** k for v, k in ks)) for ks, c in found))
+    visits = max(_MOST_VISITS, _MOST_REPEATS * len(graph))
+    if (nested := _nested(graph, symbols, _DEEPEST_NESTING, visits)) is not None:
+        return nested
+    return _function(graph, LETTERS[described.table.semantics])(*symbols)
+
+
+def _number(value: fmpq) -> Any:
+    from sympy import Rational
+
+    return Rational(int(value.p), int(value.q))
+
+
+def _nested(graph: Graph, inputs: Sequence[Any], deepest: float = inf, largest: float = inf) -> Any:
+    """The output as unevaluated sums and products, or None if as a tree it passes these bounds.
+
+    A chain of sums, or of products, becomes one long sum or product.
+    """
+    from sympy import Add, Mul, Pow
+
+    gates = is_gate(graph.op)
+    operands = np.concatenate((graph.left[gates], graph.right[gates]))
+    uses = np.bincount(operands, minlength=len(graph)).tolist()
+    values: list[Any] = []  # for a gate that nothing has used yet, the list of its operands
+    kinds: list[Any] = []
+    depths: list[int] = []
+    sizes: list[float] = []
+
+    def value(node: int) -> Any:
+        if isinstance(values[node], list):
+            values[node] = kinds[node](*values[node], evaluate=False)
+        return values[node]
+
+    def inverse(op: int, part: Any) -> Any:
+        return Mul(-1, part, evaluate=False) if op == SUB else Pow(part, -1, evaluate=False)
+
+    for _, op, a, b in nodes(graph):
+        kind = None if op in (VAR, CONST) else Add if is_additive(op) else Mul
+        parts, depth = [], 0
+        for operand, is_inverse in ((a, False), (b, op in (SUB, DIV))) if kind else ():
+            if kinds[operand] is kind and uses[operand] == 1 and not is_inverse:
+                more, below = values[operand], depths[operand]
+            elif is_inverse:
+                more, below = [inverse(op, value(operand))], depths[operand] + 2
+            else:
+                more, below = [value(operand)], depths[operand] + 1
+            parts, more = sorted((parts, more), key=len, reverse=True)  # long chains stay linear
+            parts += more
+            depth = max(depth, below)
+        values.append(parts if kind else inputs[a] if op == VAR else _number(graph.constants[a]))
+        kinds.append(kind)
+        depths.append(depth)
+        sizes.append(1 + sizes[a] + sizes[b] if kind else 1.0)
+        if depth > deepest or sizes[-1] > largest:
+            return None
+    return value(graph.output)
+
+
+def _function(graph: Graph, name: str) -> Any:
+    """A SymPy function that the graph computes: it takes numbers, `diff` and `lambdify`."""
+    from sympy import Function
+
+    def evaluate(_: Any, *arguments: Any) -> Any:
+        if not all(argument.is_number for argument in arguments):
+            return None
+        return fold_outputs(graph, arguments, list(map(_number, graph.constants)))[0]
+
+    def derivative(applied: Any, position: int = 1) -> Any:
+        slopes = gradient(graph, [position - 1])
+        return _function(slopes.select(slopes.outputs[1]), f"{name}_{position}")(*applied.args)
+
+    def on_floats(*arguments: Any) -> Any:
+        return fold_outputs(graph, arguments, list(map(nearest_float, graph.constants)))[0]
+
+    members = {
+        "graph": graph,
+        "eval": classmethod(evaluate),
+        "fdiff": derivative,
+        "_imp_": staticmethod(on_floats),
+        "_eval_expand_func": lambda applied, **_: _nested(graph, applied.args),
+    }
+    return type(Function)(name, (Function,), members)
+
+
+def from_sympy(expression: Any, variables: Iterable[object] | None) -> DescribedGraph:
     from sympy import Basic, Poly, SympifyError, sympify
 
     try:
@@ -76,14 +175,23 @@ def from_sympy(expression: Any, variables: Iterable[object] | None = None) -> De
             node = builder.variable(indices[_name(part)])
         elif part.is_Add or part.is_Mul:
             node = builder.fold(ADD if part.is_Add else MUL, [image[id(it)] for it in part.args])
+        elif _is_ours(part):
+            node = builder.include(part.graph, [image[id(it)] for it in part.args])[
+                part.graph.output
+            ]
         elif part.is_Pow and part.exp.is_Integer and part.exp >= 0:
-            node = _power(builder, image[id(part.base)], int(part.exp))
+            node = builder.power(image[id(part.base)], int(part.exp))
         elif part.is_number and (value := part.doit()).is_Number:
             node = builder.constant(value)
         else:
             raise InputError(f"{shown(str(part))} is not a polynomial with rational coefficients")
         image[id(part)] = node
     return DescribedGraph(builder.finish(node), VariableTable(tuple(names)))
+
+
+def _is_ours(part: Any) -> bool:
+    """Whether this applies a function that `to_sympy` made."""
+    return isinstance(getattr(part, "graph", None), Graph)
 
 
 def _parts(root: Any) -> Iterator[Any]:
@@ -96,15 +204,8 @@ def _parts(root: Any) -> Iterator[Any]:
         elif id(part) not in seen:
             seen.add(id(part))
             stack.append((part, True))
-            if part.is_Add or part.is_Mul or part.is_Pow:
+            if part.is_Add or part.is_Mul or part.is_Pow or _is_ours(part):
                 stack += ((argument, False) for argument in part.args)
-
-
-def _power(builder: Builder, base: int, exponent: int) -> int:
-    result = ONE
-    for bit in bin(exponent)[2:]:
-        result = builder.gate(MUL, builder.gate(MUL, result, result), base if bit == "1" else ONE)
-    return result
 
 
 def _name(variable: object) -> str:
@@ -114,3 +215,31 @@ def _name(variable: object) -> str:
 
 def _natural(name: str) -> list[Any]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", name))]
+
+
+def to_networkx(described: DescribedGraph) -> Any:
+    from networkx import MultiDiGraph
+
+    graph, table = described.graph, described.table
+    names, defaults = input_names(table), default_values(table.parameters)
+    count = graph.variable_count
+    result = MultiDiGraph(
+        output=graph.output,
+        variables=names[:count],
+        parameters=names[count:],
+        semantics=table.semantics.value,
+    )
+    for node, op, a, b in nodes(graph):
+        if op == VAR and a >= count:
+            result.add_node(
+                node, kind="param", name=names[a], value=to_fraction(defaults[a - count])
+            )
+        elif op == VAR:
+            result.add_node(node, kind=KINDS[op], name=names[a])
+        elif op == CONST:
+            result.add_node(node, kind=KINDS[op], value=to_fraction(graph.constants[a]))
+        else:
+            result.add_node(node, kind=KINDS[op])
+            result.add_edge(a, node, key=0)
+            result.add_edge(b, node, key=1)
+    return result

@@ -1,15 +1,31 @@
-"""Choosing the order in which variables are eliminated."""
+"""Choosing the order in which variables are eliminated.
+
+Eliminating a variable makes a table over it and its neighbours, who then become neighbours of one
+another. The best order is NP-hard to find, so several greedy ones are tried (Kjærulff, 1990; Kask,
+Gelfand, Otten and Dechter, 2011). NetworkX's min-fill knows nothing of state counts or random ties
+and takes quadratic time, and importing NetworkX takes longer than ordering most networks.
+"""
 
 from collections.abc import Iterable, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import cycle
 from math import inf, log2, prod
 from typing import NamedTuple
 
+from circuits.support.cost import SECOND, Work
+from circuits.support.settings import random_source
+
 Neighbours = Sequence[set[int]]
+
+# The search for a better order may take about half as long as compiling with the best one so far.
+_SEARCH_PER_ENTRY: Work = 0.004
+_LONGEST_SEARCH: Work = 3 * SECOND  # before a model is refused as too wide
+_HOPELESS = 1.5  # Random ties rarely take more than a third off the width.
+_WORK_PER_NEIGHBOUR: Work = 0.7  # of one set difference, in scoring a variable
 
 
 class Plan(NamedTuple):
-    """An order, and what it costs. Plans compare by cost."""
+    """An order, and what it costs."""
 
     entries: float  # of all its tables
     width: float  # log2 of its largest table, less 1: the induced width if variables are binary
@@ -17,8 +33,14 @@ class Plan(NamedTuple):
 
 
 def plan_elimination(sizes: Sequence[int], scopes: Iterable[Sequence[int]], limit: int) -> Plan:
-    """The best of a few orders. Min-fill suits most models, and a sweep suits grids and time
-    slices. No effort goes into parts that are wider than `limit` anyway."""
+    """The order with the fewest table entries, of those found whose width is within `limit`.
+
+    Min-fill suits most models, and a sweep or the file's own order suits grids and time slices.
+    While a better order would repay the search, min-fill is repeated with ties broken at random.
+
+    >>> plan_elimination([2] * 4, [(0, 1), (1, 2), (2, 3), (3, 0)], limit=22).width
+    2.0
+    """
     neighbours: list[set[int]] = [set() for _ in sizes]
     for scope in scopes:
         for variable in scope:
@@ -26,17 +48,27 @@ def plan_elimination(sizes: Sequence[int], scopes: Iterable[Sequence[int]], limi
     for variable, around in enumerate(neighbours):
         around.discard(variable)
     bits = [log2(size) for size in sizes]
-    orders = [
-        _min_fill(neighbours, sizes, False, limit),
-        _sweep(neighbours),
-        list(range(len(sizes))),
-    ]
-    if len(set(sizes)) > 1:
-        orders.append(_min_fill(neighbours, sizes, True, limit))
     best = Plan(inf, inf, [])
-    for order in orders:
+
+    def consider(order: list[int]) -> None:
+        nonlocal best
         plan = _cost(neighbours, bits, order, give_up=max(best.width, limit))
         best = min(best, plan, key=lambda plan: (max(plan.width, limit), plan.entries))
+
+    def allowance() -> Work:
+        if best.width > limit:
+            return _LONGEST_SEARCH if best.width <= _HOPELESS * limit else 0
+        return min(_LONGEST_SEARCH, _SEARCH_PER_ENTRY * best.entries)
+
+    search = _MinFill(neighbours, sizes, limit)
+    weightings = [False, True] if len(set(sizes) - {1}) > 1 else [False]
+    for weighted in weightings:
+        consider(search.order(weighted))
+    consider(_sweep(neighbours))
+    consider(list(range(len(sizes))))
+    source, weighting = random_source("elimination order"), cycle(weightings)
+    while sizes and search.work < allowance():
+        consider(search.order(next(weighting), ties=source.permutation(len(sizes)).tolist()))
     return best
 
 
@@ -51,7 +83,8 @@ def _cost(neighbours: Neighbours, bits: list[float], order: list[int], give_up: 
         scope.update(place[other] for other in neighbours[variable] if place[other] > step)
         scope.discard(step)
         size = bits[step] + sum(map(bits.__getitem__, scope))
-        entries, width = entries + 2 ** min(size, 500), max(width, round(size - 1, 9))
+        entries += 2 ** min(size, 500)  # a float overflows at 2^1024
+        width = max(width, round(size - 1, 9))  # a sum of logarithms may just miss an integer
         if width > give_up:
             return Plan(inf, inf, order)
         if scope and (waiting := passed.setdefault(min(scope), scope)) is not scope:
@@ -59,46 +92,65 @@ def _cost(neighbours: Neighbours, bits: list[float], order: list[int], give_up: 
     return Plan(entries, width, order)
 
 
-def _min_fill(original: Neighbours, sizes: Sequence[int], weighted: bool, limit: int) -> list[int]:
-    """Greedily, the variable that joins the fewest new pairs; then the one with the least table.
+class _MinFill:
+    """Orders that always take the variable whose elimination joins the fewest new pairs."""
 
-    If `weighted`, a pair counts as often as it has joint states.
-    """
-    neighbours = [set(around) for around in original]
+    def __init__(self, neighbours: Neighbours, sizes: Sequence[int], limit: int) -> None:
+        self._neighbours, self._sizes, self._limit = neighbours, sizes, limit
+        self.work: Work = 0
 
-    def score(variable: int) -> tuple[float, float, int]:
-        around = neighbours[variable]
-        if len(around) > limit:
-            return inf, len(around), variable
-        fill = 0
+    def order(self, weighted: bool, ties: Sequence[int] | None = None) -> list[int]:
+        """If `weighted`, a pair counts as often as it has joint states.
+
+        The least of `ties` breaks a tie, or by default the smallest table.
+        """
+        neighbours, sizes = [set(around) for around in self._neighbours], self._sizes
+        size_of = sizes.__getitem__
+
+        def score(variable: int) -> tuple[float, float, int]:
+            around = neighbours[variable]
+            if len(around) > _HOPELESS * self._limit:
+                self.work += _WORK_PER_NEIGHBOUR
+                return inf, len(around), variable
+            self.work += _WORK_PER_NEIGHBOUR * (len(around) + 4)  # its heap entry costs four more
+            fill = 0
+            for other in around:
+                apart = around - neighbours[other]  # `other` is in it too
+                if weighted:
+                    fill += sizes[other] * (sum(map(size_of, apart)) - sizes[other])
+                else:
+                    fill += len(apart) - 1
+            tie = ties[variable] if ties else prod(map(size_of, around), start=sizes[variable])
+            return fill, tie, variable
+
+        scores = {variable: score(variable) for variable in range(len(sizes))}
+        queue, order = list(scores.values()), []
+        heapify(queue)
+        while queue and queue[0][0] < inf:
+            fill, _, variable = entry = heappop(queue)
+            if scores.get(variable) == entry:
+                del scores[variable]
+                order.append(variable)
+                for other in _eliminate(neighbours, variable, joins=fill > 0):
+                    scores[other] = score(other)
+                    heappush(queue, scores[other])
+        return order + sorted(scores, key=scores.__getitem__)
+
+
+def _eliminate(neighbours: list[set[int]], variable: int, joins: bool) -> set[int]:
+    """Remove a variable and join its neighbours. Return the variables whose fill may change."""
+    around = neighbours[variable]
+    changed = set(around)
+    for other in around:
+        neighbours[other].remove(variable)
+    if joins:
         for other in around:
-            apart = around - neighbours[other] - {other}
-            fill += sizes[other] * sum([sizes[it] for it in apart]) if weighted else len(apart)
-        return fill, prod([sizes[other] for other in around], start=sizes[variable]), variable
-
-    scores = {variable: score(variable) for variable in range(len(sizes))}
-    queue, order = list(scores.values()), []
-    heapify(queue)
-    while queue and queue[0][0] < inf:
-        fill, _, variable = entry = heappop(queue)
-        if scores.get(variable) != entry:
-            continue
-        del scores[variable]
-        order.append(variable)
-        around = neighbours[variable]
-        changed = set(around)
-        for other in around:
-            neighbours[other].remove(variable)
-        for other in around if fill else ():
-            for new in around - neighbours[other] - {other}:
+            for new in around - neighbours[other]:
                 if new > other:
                     changed |= neighbours[other] & neighbours[new]
-        for other in around if fill else ():
+        for other in around:
             neighbours[other] |= around - {other}
-        for other in changed:
-            scores[other] = score(other)
-            heappush(queue, scores[other])
-    return order + sorted(scores, key=scores.__getitem__)
+    return changed
 
 
 def _sweep(neighbours: Neighbours) -> list[int]:

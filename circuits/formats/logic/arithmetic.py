@@ -14,11 +14,11 @@ from circuits.formats.logic.formula import Formula
 from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
 from circuits.ir.operations import ADD, MUL, SUB, VAR
 from circuits.ir.variables import DescribedGraph, VariableTable
-from circuits.properties import is_syntactically_multilinear
+from circuits.properties.multilinearity import is_syntactically_multilinear
 from circuits.support.kernels import Array, lean_kernel
 
-_EDGES_AT_ONCE = 1 << 21
-_END = 1 << 62
+_EDGES_AT_ONCE = 1 << 21  # about 0.1 s of work, so that Ctrl-C is seen between calls
+_END = 1 << 62  # above every gap between ranks
 
 
 class Polynomials:
@@ -42,14 +42,14 @@ class Polynomials:
         ranks = np.empty_like(by_rank)
         ranks[by_rank] = np.arange(len(formula))
         keys = np.sort(formula.parents << 32 | ranks[formula.children]) & 0xFFFFFFFF
-        stack = np.empty((2, 64), np.int64)
+        stack = np.empty((2, 64), np.int64)  # the trie is no deeper than a rank has bits
         while node < len(formula):
             stop = min(int(np.searchsorted(starts, starts[node] + _EDGES_AT_ONCE)), len(formula))
             store = self.builder.reserve(int(starts[stop] - starts[node]))
             _combine(store, formula.is_or, starts, keys, by_rank, self.image, stack, node, stop)
             node = stop
 
-    def circuit(self, notes: Sequence[str], exclusive: Array | None = None) -> DescribedGraph:
+    def circuit(self, notes: Sequence[str] = (), exclusive: Array | None = None) -> DescribedGraph:
         """`exclusive` marks the ORs that need no check of determinism."""
         formula = self.formula
         if formula.rows.request.assume_deterministic:
@@ -63,6 +63,7 @@ class Polynomials:
 
 
 def _check_decomposable(formula: Formula) -> None:
+    """Refuse a formula in which two parts of an AND share a variable. Bisection finds the first."""
     graph = formula.skeleton
     if is_syntactically_multilinear(graph):
         return

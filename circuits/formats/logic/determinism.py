@@ -1,7 +1,12 @@
 """Showing that the branches of each OR exclude one another.
 
-A kernel settles the decisions that compilers write. Only the ORs that it leaves are tested with
-all their implied literals, and then by enumeration; sets and truth tables are integers there.
+The question is coNP-hard, so three sufficient tests are tried in turn, on the ORs that remain:
+
+1. The OR is a decision: its two branches have opposite literals just under their ANDs.
+2. Every two branches imply opposite literals, at any depth.
+3. The OR has few variables, and no assignment satisfies two branches.
+
+Sets of variables and truth tables are held as the bits of Python integers.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,8 +19,11 @@ import numpy as np
 
 from circuits.formats.logic.formula import Formula
 from circuits.support.kernels import Array, lean_kernel
+from circuits.support.wording import option
 
-MAX_ENUMERATED = 20
+MAX_ENUMERATED = 20  # A truth table of 20 variables takes 128 kB, and about 10 µs for each gate.
+# Compilers put a decision's literal at most a few ANDs below its OR. The bound keeps the quick test
+# linear, and an OR that it misses still gets the full one.
 _ANDS_SEARCHED = 32
 Value = TypeVar("Value")
 
@@ -130,7 +138,7 @@ def _unexplained(walk: _Walk, doubtful: Array) -> dict[int, int]:
                     node,
                     "is not shown to be deterministic: its branches imply no conflicting literals,"
                     f" and its {scopes[node].bit_count()} variables are too many to enumerate;"
-                    " if you know that it is, give --assume-deterministic",
+                    f" if you know that it is, give {option('assume_deterministic', True)}",
                 )
     return scopes
 

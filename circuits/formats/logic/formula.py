@@ -12,8 +12,9 @@ from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, MUL, VAR
 from circuits.support.errors import InputError
 from circuits.support.kernels import Array, lean_kernel
+from circuits.support.wording import option
 
-_NEW, _OPEN = -1, -2
+_NEW, _OPEN = -1, -2  # a node that the search has not reached, and one that it has not left
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Draft:
         self._rows.require_words(words, known, f"this is none of the {len(variables)} variables")
         return -1 - (2 * places + (values < 0))
 
-    def weights(self, values: Array, convert: Callable[[float], object] = float) -> Array:
+    def weights(self, values: Array, convert: Callable[[float], object]) -> Array:
+        """The nodes of the weights that `convert` makes of these values."""
         distinct, places = np.unique(values, return_inverse=True)
         self._weights += map(convert, distinct.tolist())
         self._leaves += len(distinct)
@@ -113,6 +115,22 @@ class Draft:
         for children in self._children:
             unused[children[children >= 0]] = False
         return unused[: len(self._rows)]
+
+    def require_last_is_root(self, is_gate: Array, ids: Array) -> None:
+        """Refuse the file unless all its gates lead to the last row, as they do in a whole one.
+
+        Whole files do have unused literals. One is a sign of a cut only if the file ends without
+        a line break, in a word that is the start of that literal's id.
+        """
+        rows, unused = self._rows, self.unused()[:-1]
+        lost = unused & is_gate[:-1]
+        if rows.ends_abruptly and is_gate[-1] and unused.any():
+            (word,) = rows.texts(rows.first[-1:] + rows.lengths[-1] - 1)
+            lost[unused] |= np.char.startswith(ids[:-1][unused].astype(str), word)
+        if lost.any():
+            row = int(np.flatnonzero(lost)[-1])
+            cause = f"node {ids[row]} does not lead to the last node"
+            raise rows.error(row, f"{cause}: the file is cut short, or has several roots")
 
     def finish(self, root: int, name: Callable[[int], int]) -> Formula:
         """The nodes under `root`, in order. A node with one child gives way to that child."""
@@ -184,20 +202,7 @@ def numbered_variables(rows: Rows, literals: Array) -> tuple[Array, list[str]]:
     if count is None:
         numbers = np.abs(rows.integers(literals))
         count = int(numbers.max(initial=0))
-        notes = [f"n = {count}, the highest variable in the file; give --vars if there are more"]
+        remedy = f"give {option('variables')} if there are more"
+        notes = [f"n = {count}, the highest variable in the file; {remedy}"]
     rows.request.check_variable_count(count)
     return np.arange(1, count + 1), notes
-
-
-def check_complete(rows: Rows, draft: Draft, claimed: int) -> list[str]:
-    """Headers often miscount, so missing nodes get only a note if all others lead to the last."""
-    if claimed <= len(rows):
-        return []
-    if draft.unused()[:-1].any():
-        raise cut_short(rows, claimed)
-    return [f"the header counts {claimed:,} nodes, but the file has {len(rows):,}"]
-
-
-def cut_short(rows: Rows, claimed: int) -> InputError:
-    cause = f"the file is cut short: it has {len(rows):,} of the {claimed:,} nodes in its header"
-    return rows.error(len(rows) - 1, cause)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from circuits.formats.logic.arithmetic import Polynomials
-from circuits.formats.logic.formula import Draft, check_complete, numbered_variables
+from circuits.formats.logic.formula import Draft, numbered_variables
 from circuits.formats.logic.rows import Rows
 from circuits.formats.request import Request
-from circuits.ir.variables import DescribedGraph
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.variables import DescribedGraph, VariableTable
 from circuits.support.kernels import Array
 
 
@@ -20,6 +21,10 @@ def _read_c2d(rows: Rows) -> DescribedGraph:
     header_line = rows.line(0)
     claimed, _, count = rows.take_header("nnf", "NODES", "EDGES", "VARIABLES")
     rows.request.check_variable_count(count, header_line)
+    if claimed == len(rows) == 0 < count:
+        # dsharp leaves out a root that is always true. It writes a false one as `O 0 0`.
+        return _always_true(count)
+    rows.require_nodes()
     is_literal, is_or = rows.kind("L"), rows.kind("O")
     rows.require(rows.kind("LAO"), "expected a line that starts with L, A or O")
     rows.require(~is_literal | (rows.lengths == 2), "expected `L LITERAL`")
@@ -31,8 +36,17 @@ def _read_c2d(rows: Rows) -> DescribedGraph:
     draft = Draft(rows, np.arange(1, count + 1), is_or)
     draft.join(parents, children)
     draft.join(np.flatnonzero(is_literal), draft.literals(rows.first[is_literal] + 1))
-    notes = check_complete(rows, draft, claimed)
-    return Polynomials(draft.finish(len(rows) - 1, name=int)).circuit(notes)
+    rows.require_count(claimed)
+    # When dsharp smooths a formula that is always true, it ends with `A 0` after unused gates.
+    if is_literal[-1] or counts[-1] or claimed < len(rows):
+        draft.require_last_is_root(counts > 0, np.arange(len(rows)))
+    return Polynomials(draft.finish(len(rows) - 1, name=int)).circuit()
+
+
+def _always_true(count: int) -> DescribedGraph:
+    names = tuple(map(str, range(1, count + 1)))
+    note = "the file has no node, which is how dsharp writes a formula that is always true"
+    return DescribedGraph(Builder(count).finish(ONE), VariableTable(names), (note,))
 
 
 def _read_d4(rows: Rows) -> DescribedGraph:
@@ -62,8 +76,14 @@ def _read_d4(rows: Rows) -> DescribedGraph:
 
 
 def _root(rows: Rows, unused: Array, is_inner: Array, parents: Array) -> int:
-    """d4 writes the root's arcs last, so a file that is cut short falls into several pieces."""
-    roots = np.flatnonzero(unused & is_inner if len(parents) else unused)
+    """The node that no arc enters.
+
+    d4 declares a node, then writes all that lies below it, and then its arcs. So a file that is cut
+    short has a gate without arcs, or falls into several pieces.
+    """
+    has_arcs = np.bincount(parents, minlength=len(rows)) > 0
+    rows.require(~is_inner | has_arcs, "no arc leaves this node: the file is cut short")
+    roots = np.flatnonzero(unused & ~rows.kind("f") if len(parents) else unused)
     if len(roots) > 1:
         cause = f"no arc leads to this node, nor to the one on line {rows.line(roots[0])}"
         raise rows.error(roots[1], f"{cause}: the file is cut short, or has several roots")

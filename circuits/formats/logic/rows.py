@@ -8,9 +8,12 @@ from circuits.formats.request import Request
 from circuits.support.errors import InputError
 from circuits.support.files import read_text
 from circuits.support.kernels import Array, lean_kernel
+from circuits.support.settings import digest_of
 from circuits.support.wording import shown
 
-_NO_INTEGER = 10**18  # plus its code, for a lone letter
+# An int64 holds any integer of 18 digits. Every other word gets this value, and a lone letter gets
+# its code added.
+_NO_INTEGER = 10**18
 _NEWLINE, _SPACE, _PLUS, _MINUS, _ZERO, _NINE, _HASH, _A, _C, _Z = b"\n +-09#acz"
 _LOWER_CASE = 32
 _WORD = re.compile(rb"[^\0- ]+")
@@ -24,7 +27,9 @@ class Rows:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self._data = (read_text(request.path) + "\n").encode()
+        text = read_text(request.path)
+        self.ends_abruptly = not text[-1:].isspace()  # so its last word may be incomplete
+        self._data = (text + "\n").encode()
         self.values, self._offsets = np.empty((2, len(self._data) // 2), np.int64)
         bounds = np.zeros(self._data.count(b"\n") + 1, np.int64)
         count = _split(np.frombuffer(self._data, np.uint8), self.values, self._offsets, bounds)
@@ -35,17 +40,35 @@ class Rows:
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def digest(self) -> int:
+        return digest_of(self._data)
+
     def take_header(self, keyword: str, *fields: str) -> list[int]:
-        """Remove the first row, and return its numbers; the first of them counts nodes."""
+        """Remove the first row, and return its numbers, one for each field."""
         length = self.lengths[0]
         if not self.starts_with(keyword) or length != 1 + len(fields):
-            raise self.error(0, f"expected the header `{keyword} {' '.join(fields)}`")
+            raise self.error(0, f"expected the header `{' '.join([keyword, *fields])}`")
         numbers = self.integers(self.first[0] + np.arange(1, length)).tolist()
-        self.request.check_size(numbers[0], "nodes", self.line(0))
-        if len(self) == 1:
-            raise self.error(0, "no node follows the header")
+        if "NODES" in fields:
+            self.request.check_size(numbers[fields.index("NODES")], "nodes", self.line(0))
         self.first, self.lengths = self.first[1:], self.lengths[1:]
         return numbers
+
+    def require_nodes(self) -> None:
+        if not len(self):
+            raise self.request.error("no node follows the header", self._line_of(0))
+
+    def require_count(self, claimed: int, remedy: str = "correct the header") -> None:
+        """Refuse a file with fewer rows than its header claims.
+
+        Compilers write children first, so the start of a file is often a sound formula by itself.
+        The count is then the only sign that it is the wrong one.
+        """
+        if claimed > len(self):
+            cause = f"it has {len(self):,} of the {claimed:,} nodes in its header"
+            advice = f"if it is whole, {remedy}"
+            raise self.error(len(self) - 1, f"the file is cut short: {cause}; {advice}")
 
     def starts_with(self, keyword: str) -> bool:
         return self.texts(self.first[:1])[0].lower() == keyword

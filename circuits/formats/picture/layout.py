@@ -1,15 +1,23 @@
-"""A layered layout of a small DAG, after Sugiyama: layers, then an order in each, then places."""
+"""A layered layout of a DAG (Sugiyama, Tagawa and Toda, 1981).
 
+Each shape gets a layer, each layer an order with few crossings, and each shape a place in it.
+"""
+
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 
 from circuits.formats.picture.sketch import Wire
 from circuits.support.settings import random_source
 
-_GAP = 18
+_GAP = 18  # pixels between neighbours
+# More rounds than these made no visible difference. A large picture gets fewer, in proportion, so
+# that its time stays near that of one with `_FULL_EFFORT_ITEMS` items, about a second.
 _STARTS, _ORDER_SWEEPS, _PLACE_SWEEPS = 10, 5, 96
+_FULL_EFFORT_ITEMS = 1000
+_LEAST_PLACE_SWEEPS = 8  # with fewer, long wires zigzag
 _SHRINK = 0.99  # keeps unconnected parts from drifting apart
 
 
@@ -34,8 +42,9 @@ class Layout:
         for item, depth in enumerate(self.depth):
             self._layers[depth].append(item)
         self.x = [0.0] * len(self.depth)
-        self._order()
-        self._place()
+        effort = min(1, _FULL_EFFORT_ITEMS / len(self.x))
+        self._order(starts=max(1, round(effort * _STARTS)))
+        self._place(sweeps=max(_LEAST_PLACE_SWEEPS, 2 * round(effort * _PLACE_SWEEPS / 2)))
 
     def _route(self, wire: Wire) -> list[int]:
         crossed = range(self.depth[wire.target] + 1, self.depth[wire.source])
@@ -47,10 +56,10 @@ class Layout:
     def _pull(self, item: int, links: list[tuple[int, int]]) -> float:
         return fmean([self.x[other] + side / 4 for other, side in links] or [self.x[item]])
 
-    def _order(self) -> None:
+    def _order(self, starts: int) -> None:
         """Keep the order with the fewest crossings, from a few starts."""
         source, tries = random_source("layout"), []
-        for _ in range(_STARTS):
+        for _ in range(starts):
             for sweep in range(_ORDER_SWEEPS):
                 self._sort_layers(upwards=sweep % 2 == 1)
                 tries.append((self._all_crossings(), [list(layer) for layer in self._layers]))
@@ -76,9 +85,16 @@ class Layout:
         )
 
     def _all_crossings(self) -> int:
-        return sum(
-            self._crossings(*two) for layer in self._layers for two in combinations(layer, 2)
-        )
+        """Between two layers, the crossings are the inversions in the order of the wires' ends."""
+        count = 0
+        for layer in self._layers:
+            passed: list[tuple[float, int]] = []
+            for item in layer:
+                ends = [(self.x[upper], side) for upper, side in self._above[item]]
+                count += sum(len(passed) - bisect_right(passed, end) for end in ends)
+                for end in ends:
+                    insort(passed, end)
+        return count
 
     def _swap_neighbours(self, layer: list[int]) -> None:
         for place in [*range(len(layer) - 1), *reversed(range(len(layer) - 1))]:
@@ -87,10 +103,10 @@ class Layout:
                 layer[place : place + 2] = right, left
                 self.x[right], self.x[left] = place, place + 1
 
-    def _place(self) -> None:
+    def _place(self, sweeps: int) -> None:
         """Move items towards their neighbours; the last pass centres gates over their operands."""
-        for sweep in range(_PLACE_SWEEPS):
-            is_last = sweep == _PLACE_SWEEPS - 1
+        for sweep in range(sweeps):
+            is_last = sweep == sweeps - 1
             for layer in self._layers[:: -1 if sweep % 2 else 1]:
                 links = [self._below[item] + self._above[item] * (not is_last) for item in layer]
                 shrink = 1 if is_last else _SHRINK
@@ -119,10 +135,12 @@ def _depths(count: int, wires: Sequence[Wire]) -> list[int]:
 
 def _spread(wanted: list[float], offsets: list[float]) -> list[float]:
     """The places nearest to `wanted` that are as far apart as `offsets`: isotonic regression."""
-    blocks: list[list[float]] = []
+    blocks: list[tuple[float, int]] = []  # the mean shift of a run that moves as one; its length
     for x, offset in zip(wanted, offsets, strict=True):
-        blocks.append([x - offset])
-        while len(blocks) > 1 and fmean(blocks[-2]) > fmean(blocks[-1]):
-            blocks[-2:] = [blocks[-2] + blocks[-1]]
-    shifts = [shift for block in blocks for shift in [fmean(block)] * len(block)]
+        mean, length = x - offset, 1
+        while blocks and blocks[-1][0] > mean:
+            other, more = blocks.pop()
+            mean, length = (mean * length + other * more) / (length + more), length + more
+        blocks.append((mean, length))
+    shifts = [mean for mean, length in blocks for _ in range(length)]
     return [shift + offset for shift, offset in zip(shifts, offsets, strict=True)]

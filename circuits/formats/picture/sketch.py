@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, fmpq
 
-from circuits.formats.expansion import operand_name
+from circuits.formats.symbolic import operand_name
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
-from circuits.support.wording import counted
+from circuits.support.errors import InputError
+from circuits.support.wording import counted, option
 
 SIGNS = {ADD: "+", SUB: "−", MUL: "×", DIV: "÷"}
 INK, MUTED = "#1f2933", "#66727f"
@@ -24,14 +25,18 @@ _COLOURS = {  # fill and outline
     CONST: ("#f8fafc", "#94a3b8"),
 }
 _HIDDEN, _OUTPUT = ("#e2e8f0", "#64748b"), ("#ede9fe", "#6d28d9")
-_SUMMARY_GATES, _SUMMARY_OUTPUTS, _SUMMARY_DEPTH = 16, 4, 6
-_LONGEST_NAME, _LONGEST_CONSTANT = 48, 11
+_PARAMETER = ("#fef9c3", "#a16207")
+# The summary of a large graph is meant to be taken in at a glance, so it fits half a screen.
+_SUMMARY_GATES, _SUMMARY_DEPTH = 16, 6
+_GATES_PER_OUTPUT = 4  # with fewer, each output would sit on a grey box
+_LONGEST_NAME = 48  # characters; a longer box would push its neighbours off the screen
+_LONGEST_CONSTANT = 11  # characters, as many as the rounded form ≈1.234e+100 takes
 
 
 class Shape(NamedTuple):
     text: str
     colours: tuple[str, str]
-    is_gate: bool = False
+    is_round: bool = False
 
 
 class Wire(NamedTuple):
@@ -44,17 +49,28 @@ class Sketch:
     """Shapes, and wires from operands up to gates. A leaf is drawn again for each use."""
 
     def __init__(
-        self, graph: Graph, variables: Sequence[str], labels: Sequence[str] | None, max_gates: int
+        self,
+        graph: Graph,
+        inputs: Sequence[str],
+        labels: Sequence[str] | None,
+        node_names: Sequence[str] | None,
+        gates: int | None,
+        whole_up_to: int,
     ) -> None:
-        self._graph, self._variables = graph, variables
+        """Draw at most `gates` gates. By default, draw all of a small graph, or else a summary."""
+        if gates is not None and not (isinstance(gates, int | np.integer) and gates >= 0):
+            raise InputError(f"{option('gates')} must be a count of gates, not {gates!r}")
+        self._graph, self._inputs, self._node_names = graph, inputs, node_names
         self.shapes: list[Shape] = []
         self.wires: list[Wire] = []
         self._drawn: dict[int, int] = {}
         outputs = graph.outputs.tolist()
-        is_summary = graph.gates + len(outputs) > max_gates
-        if is_summary:
-            outputs = outputs[:_SUMMARY_OUTPUTS]
-        self._gates = self._nearest(outputs) if is_summary else self._all_used(outputs)
+        if graph.gates + len(outputs) <= whole_up_to if gates is None else graph.gates <= gates:
+            self._gates = self._all_used(outputs)
+        else:
+            most, deepest = (_SUMMARY_GATES, _SUMMARY_DEPTH) if gates is None else (gates, gates)
+            outputs = outputs[: max(1, most // _GATES_PER_OUTPUT)]
+            self._gates = self._nearest(outputs, most, deepest)
         tags: dict[int, list[str]] = {}
         for output, label in zip(outputs, labels or repeat("output"), strict=False):
             tags.setdefault(output, []).append(label)
@@ -80,18 +96,21 @@ class Sketch:
         return (graph.op[one], graph.op[x]) != (CONST, VAR) or graph.constants[graph.left[one]] != 1
 
     def _name(self, node: int) -> str:
-        name = self._variables[self._graph.left[node]]
+        name = self._inputs[self._graph.left[node]]
         return _printable(operand_name(name) if name[:1].isdigit() else name)
+
+    def _input_colours(self, node: int) -> tuple[str, str]:
+        return _COLOURS[VAR] if self._graph.left[node] < self._graph.variable_count else _PARAMETER
 
     def _all_used(self, outputs: list[int]) -> set[int]:
         return set(filter(self._is_gate, np.flatnonzero(self._graph.used_by(outputs)).tolist()))
 
-    def _nearest(self, outputs: list[int]) -> set[int]:
+    def _nearest(self, outputs: list[int], most: int, deepest: int) -> set[int]:
         gates: set[int] = set()
         queue = deque((output, 1) for output in outputs)
-        while queue and len(gates) < _SUMMARY_GATES:
+        while queue and len(gates) < most:
             node, depth = queue.popleft()
-            if self._is_gate(node) and node not in gates and depth <= _SUMMARY_DEPTH:
+            if self._is_gate(node) and node not in gates and depth <= deepest:
                 gates.add(node)
                 queue += ((operand, depth + 1) for operand in self._operands(node))
         return gates
@@ -100,17 +119,19 @@ class Sketch:
         graph, op = self._graph, int(self._graph.op[node])
         if node in self._drawn:
             return self._drawn[node]
+        name = f"{_printable(self._node_names[node])}: " if self._node_names else ""
         if op == VAR:
-            shape = Shape(self._name(node), _COLOURS[op])
+            shape = Shape(self._name(node), self._input_colours(node))
         elif op == CONST:
             shape = Shape(_number(graph.constants[graph.left[node]]), _COLOURS[op])
         elif not self._is_gate(node):
-            shape = Shape(f"1 − {self._name(graph.right[node])}", _COLOURS[VAR])
+            leaf = graph.right[node]
+            shape = Shape(f"{name}1 − {self._name(leaf)}", self._input_colours(leaf))
         elif node in self._gates:
-            shape = Shape(SIGNS[op], _COLOURS[op], is_gate=True)
+            shape = Shape(name + SIGNS[op], _COLOURS[op], is_round=not name)
         else:
             below = np.count_nonzero(graph.used_by([node]) & is_gate(graph.op))
-            shape = Shape(counted(int(below), "gate"), _HIDDEN)
+            shape = Shape(name + counted(int(below), "gate"), _HIDDEN)
         if self._is_gate(node):
             self._drawn[node] = len(self.shapes)
         self.shapes.append(shape)
@@ -120,12 +141,14 @@ class Sketch:
         graph = self._graph
         counts = {sign: np.count_nonzero(graph.op == op) for op, sign in SIGNS.items()}
         kinds = ", ".join(f"{count:,} {sign}" for sign, count in counts.items() if count)
-        size = f"{counted(graph.variable_count, 'variable')}, {counted(graph.gates, 'gate')}"
+        free = f"{counted(graph.parameter_count, 'parameter')}, " if graph.parameter_count else ""
+        size = f"{counted(graph.variable_count, 'variable')}, {free}{counted(graph.gates, 'gate')}"
         lines = [f"{size} ({kinds})" if kinds else size]
         if outputs < len(graph.outputs):
             lines.append(f"{outputs} of {len(graph.outputs):,} outputs are shown")
         if any(shape.colours == _HIDDEN for shape in self.shapes):
             lines.append("a grey box stands for the gates under it; boxes may share gates")
+            lines.append(f"{option('gates')} draws more of them")
         if any(wire.side for wire in self.wires):
             lines.append("a dashed wire is subtracted" + (", or divides" if graph.divides else ""))
         return lines

@@ -1,6 +1,6 @@
 """A sketch as a self-contained SVG image."""
 
-from collections.abc import Sequence
+from collections import Counter
 from html import escape
 from itertools import accumulate, chain, pairwise
 from math import hypot
@@ -8,19 +8,15 @@ from unicodedata import east_asian_width
 
 from circuits.formats.picture.layout import Layout
 from circuits.formats.picture.sketch import INK, MUTED, Shape, Sketch
-from circuits.ir.graph import Graph
 
-_MAX_GATES = 64
+# All lengths are in pixels, and were chosen by eye.
 _RADIUS, _BOX_HEIGHT, _LAYER_HEIGHT, _MARGIN = 15, 26, 62, 18
 _FONT_SIZE, _SIGN_SIZE, _CAPTION_SIZE, _CAPTION_LINE = 14, 20, 12, 17
 
 Point = tuple[float, float]
 
 
-def to_svg(
-    graph: Graph, variables: Sequence[str], output_labels: Sequence[str] | None = None
-) -> str:
-    sketch = Sketch(graph, variables, output_labels, _MAX_GATES)
+def svg_text(sketch: Sketch) -> str:
     layout = Layout([_width(shape) for shape in sketch.shapes], sketch.wires)
     caption_width = max(_text_width(line, _CAPTION_SIZE) for line in sketch.caption) * 0.85
     width = round(max(layout.width, caption_width)) + 2 * _MARGIN
@@ -37,9 +33,11 @@ def to_svg(
         ' text-anchor="middle" stroke-width="1.4" role="img">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
     ]
-    ends = [wire[:2] for wire in sketch.wires]
-    for index, (wire, route) in enumerate(zip(sketch.wires, layout.routes, strict=True)):
-        bend = (wire[:2] in ends[:index]) - (wire[:2] in ends[index + 1 :])
+    copies = Counter(wire[:2] for wire in sketch.wires)
+    drawn: set[tuple[int, int]] = set()
+    for wire, route in zip(sketch.wires, layout.routes, strict=True):
+        bend = 0 if copies[wire[:2]] == 1 else 1 if wire[:2] in drawn else -1
+        drawn.add(wire[:2])
         parts.append(_wire([points[item] for item in route], bend, dashed=wire.side > 0))
     parts += (_shape(shape, *point) for shape, point in zip(sketch.shapes, points, strict=False))
     for index, line in enumerate(sketch.caption):
@@ -57,6 +55,8 @@ def _levels(layout: Layout) -> list[int]:
 
 
 def _text_width(text: str, size: float) -> float:
+    """An estimate, from the widths of Helvetica's letters: SVG cannot measure text."""
+
     def ems(letter: str) -> float:
         if east_asian_width(letter) in "WF" or letter in "mwMW@%…":
             return 1
@@ -66,7 +66,7 @@ def _text_width(text: str, size: float) -> float:
 
 
 def _width(shape: Shape) -> float:
-    return max(2 * _RADIUS, 0 if shape.is_gate else _text_width(shape.text, _FONT_SIZE) + 14)
+    return max(2 * _RADIUS, 0 if shape.is_round else _text_width(shape.text, _FONT_SIZE) + 14)
 
 
 def _text(text: str, x: float, y: float, size: float, colour: str) -> str:
@@ -75,8 +75,8 @@ def _text(text: str, x: float, y: float, size: float, colour: str) -> str:
 
 
 def _shape(shape: Shape, x: float, y: float) -> str:
-    width, height = _width(shape), 2 * _RADIUS if shape.is_gate else _BOX_HEIGHT
-    corner, size = (_RADIUS, _SIGN_SIZE) if shape.is_gate else (6, _FONT_SIZE)
+    width, height = _width(shape), 2 * _RADIUS if shape.is_round else _BOX_HEIGHT
+    corner, size = (_RADIUS, _SIGN_SIZE) if shape.is_round else (6, _FONT_SIZE)
     return (
         f'<rect x="{x - width / 2:.1f}" y="{y - height / 2:.1f}" width="{width:.1f}"'
         f' height="{height}" rx="{corner}" fill="{shape.colours[0]}" stroke="{shape.colours[1]}"/>'

@@ -5,10 +5,12 @@ from itertools import product
 from zlib import crc32
 
 import sympy
+from flint import fmpq
 
 import circuits
-from circuits.ir.builder import Builder
-from circuits.ir.operations import ADD, MUL
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, DIV, MUL
+from circuits.ir.variables import Parameter, Semantics, VariableTable
 
 # x1 or x2, on three variables.
 C2D = "nnf 5 4 3\nL 1\nL -1\nL 2\nA 2 1 2\nO 1 2 0 3\n"
@@ -23,6 +25,25 @@ L 3 2 2
 D 4 1 2 0 2 -0.6931471805599453 1 3 -0.6931471805599453
 """
 UAI = "MARKOV\n2\n2 3\n2\n1 0\n2 0 1\n\n2\n0.5 2\n6\n1 2 3\n4 5 6e-1\n"
+# P(2 | 0, 1) as pyAgrum lays it out: the child changes fastest, and then the first parent.
+PYAGRUM = """BAYES
+3
+2 2 2
+3
+1 0   # A
+1 1   # B
+3 0 1 2   # C
+
+2
+  0.5 0.5
+2
+  0.5 0.5
+8
+  0.9 0.1
+  0.8 0.2
+  0.7 0.3
+  0.6 0.4
+"""
 BIF = """network weather {
 }
 variable Rain {
@@ -55,10 +76,10 @@ TEXTS = {
 AWKWARD_NAMES = ["<b>&amp;", 'a"b\\N', "1", "x\ny", "$t$", "if", "Age:0-3", "größe", "\x00", ""]
 
 
-def sealed(description, code):
+def sealed(description, code, version=1):
     """A .circuit file with a right checksum."""
     body = description + b"\n" + code
-    return struct.pack("<8sII", b"realram\x1a", 1, crc32(body)) + body
+    return struct.pack("<8sII", b"realram\x1a", version, crc32(body)) + body
 
 
 def corners(count):
@@ -78,3 +99,18 @@ def weighted_sum(names):
         builder.fold(MUL, builder.variables[:2]),
     ]
     return circuits.Circuit(builder.finish(builder.fold(ADD, terms)), names)
+
+
+def with_parameters(name="t", semantics=Semantics.MULTILINEAR):
+    """a · w[1] / (1 + t) + b · t², with an alternative that divides a variable. w[0] is unused."""
+    builder = Builder(2, 3)
+    a, b, _, w, t = builder.inputs
+    divisor, term = builder.gate(ADD, ONE, t), builder.gate(MUL, b, builder.power(t, 2))
+    firsts = [
+        builder.gate(MUL, a, builder.gate(DIV, w, divisor)),
+        builder.gate(DIV, builder.gate(MUL, a, w), divisor),
+    ]
+    graph, other = (builder.finish(builder.gate(ADD, first, term)) for first in firsts)
+    parameters = Parameter("w", (2,), (fmpq(1), fmpq(-2, 7))), Parameter(name, (), (fmpq(3),))
+    table = VariableTable(("a", "b"), {}, semantics, parameters)
+    return circuits.Circuit(graph, table, alternatives=[other])

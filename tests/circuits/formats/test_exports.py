@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import partial, reduce
 from xml.etree import ElementTree
 
 import networkx
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 
 import circuits
 import realram
-from circuits import InputError, LimitError
-from circuits.formats.expansion import polynomial_text
-from tests.circuits.formats.samples import AWKWARD_NAMES, weighted_sum
+from circuits import Circuit, InputError, LimitError
+from circuits.formats.symbolic import polynomial_text
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, MUL, SUB
+from circuits.ir.variables import Semantics, VariableTable
+from tests.circuits.formats.samples import AWKWARD_NAMES, weighted_sum, with_parameters
 
 x, y, z = sympy.symbols("x y z")
 EXPRESSIONS = st.recursive(
@@ -46,16 +50,59 @@ def test_only_polynomials_come_from_sympy(bad):
         circuits.from_sympy(bad)
 
 
-def test_a_large_polynomial_stays_nested():
-    symbols = sympy.symbols("v:1500")
-    nested = symbols[0]
-    for symbol in symbols[1:]:
-        nested = sympy.Mul(sympy.Add(nested, -1, evaluate=False), symbol + 1, evaluate=False)
-    circuit = circuits.from_sympy(nested, symbols)
-    with pytest.raises(LimitError, match="too large"):
+def test_a_large_polynomial_stays_nested_and_prints():
+    symbols = sympy.symbols("v:300")
+    circuit = circuits.from_sympy(sympy.prod(1 - symbol for symbol in symbols), symbols)
+    with pytest.raises(LimitError):
         polynomial_text(circuit.graph, circuit.variables)
-    point = range(len(symbols))
-    assert circuits.from_sympy(circuit.to_sympy(), symbols).vmar(point) == circuit.vmar(point)
+    builder = Builder(300)
+    chain = reduce(partial(builder.gate, MUL), builder.gates(SUB, ONE, builder.variables))
+    expression = Circuit(builder.finish(chain), circuit.variables).to_sympy()
+    assert sympy.sympify(str(expression)) == sympy.prod(1 - symbol for symbol in symbols)
+    assert sympy.latex(expression).count("v_") == 300
+
+
+def test_a_polynomial_too_deep_for_sympy_is_a_function_of_its_symbols():
+    builder = Builder(400)
+    earlier = last = ONE
+    for variable in builder.variables:  # the continuant, whose tree has Fibonacci's size
+        earlier, last = last, builder.gate(ADD, builder.gate(MUL, variable, last), earlier)
+    circuit = Circuit(builder.finish(last), [f"v{index}" for index in range(400)])
+    expression, symbols = circuit.to_sympy(), sympy.symbols(circuit.variables)
+    assert str(expression).startswith("p(v0, v1, ")
+    assert all([repr(expression), sympy.latex(expression), sympy.pretty(expression)])
+    ones = dict.fromkeys(symbols, 1)
+    assert expression.xreplace(ones) == sympy.fibonacci(402)
+    assert expression.diff(symbols[0]).subs(ones) == sympy.fibonacci(400)
+    assert sympy.lambdify(symbols, expression)(*[1.0] * 400) == pytest.approx(sympy.fibonacci(402))
+    assert circuits.from_sympy(expression).vmar([1] * 400) == sympy.fibonacci(402)
+
+
+def test_parameters_are_symbols_and_nodes_of_their_own():
+    circuit = with_parameters()
+    a, b, w0, w1, t = sympy.symbols(["a", "b", "w[0]", "w[1]", "t"])
+    assert sympy.simplify(circuit.to_sympy() - (a * w1 / (1 + t) + b * t**2)) == 0
+    graph = circuit.to_networkx()
+    assert graph.graph["parameters"] == (w0.name, w1.name, "t")
+    assert {"kind": "param", "name": "t", "value": 3} in dict(graph.nodes(data=True)).values()
+    assert "3 parameters" in circuit._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["t", "while", "a b"])
+def test_a_straight_line_program_keeps_its_parameters(tmp_path, name):
+    with_parameters(name).save(tmp_path / "a.ram")
+    program = realram.load(tmp_path / "a.ram")
+    assert str(program.value([2, 5])) == str(Fraction(2 * -2, 7 * 4) + 5 * 9)
+    assert program.bind({"t" if name == "t" else "parameter": 1, "w": [0, 6]}).value([2, 5]) == 11
+
+
+def test_a_straight_line_program_for_another_polynomial_of_f(tmp_path):
+    graph = circuits.from_sympy(2 * x + 3 * y).graph
+    Circuit(graph, VariableTable(("x",), {}, Semantics.NETWORK)).save(tmp_path / "a.ram")
+    assert realram.load(tmp_path / "a.ram").value([5]) == 2 * 5 + 3 * (1 - 5)
+    Circuit(graph, VariableTable(("x", "y"), {}, Semantics.GENERATING)).save(tmp_path / "a.ram")
+    assert realram.load(tmp_path / "a.ram").value([5, 1]) == 13
+    assert "generating polynomial" in (tmp_path / "a.ram").read_text()
 
 
 def test_names_that_look_like_numbers_are_bracketed():

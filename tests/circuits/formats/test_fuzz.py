@@ -7,8 +7,10 @@ from random import Random
 import pytest
 
 from circuits import InputError
-from tests.circuits.formats.samples import TEXTS, sealed
+from tests.circuits.formats.samples import PYAGRUM, TEXTS, sealed
 
+STORED = Path(__file__).with_name("stored")
+SAMPLES = TEXTS | {"v2.json": (STORED / "version2.json").read_text(), "bayes.uai": PYAGRUM}
 ROUNDS = 600
 PRINTABLE = """0 1 2 3 -1 -2 7 1000000000000 -99999999999999999999 999999999999999999 0.5 1e999
 L A O D T F o a t f c nan ; , | ( ) { } [ ] " /* // table default null true [] {} é ²"""
@@ -34,20 +36,24 @@ def check(load, name, content):
         assert name in str(error)
         assert len(str(error)) < 500
         return
+    circuit.stored.check()
+    if circuit.stored.divides:  # a mutation may have made a divisor zero
+        return
     corner = [index % 2 for index in range(len(circuit.variables))]
     value = circuit.vmar(corner)
     assert value in (0, 1) or not name.endswith((".nnf", ".sdd"))
 
 
-@pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.parametrize("name", SAMPLES)
 def test_text_formats(load, name):
     random = Random(name)
     for _ in range(ROUNDS):
-        check(load, name, mutated(TEXTS[name], random))
+        check(load, name, mutated(SAMPLES[name], random))
 
 
-def test_the_binary_format_behind_its_checksum(load):
-    data, random = (Path(__file__).parent / "stored/version1.circuit").read_bytes(), Random(0)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_binary_format_behind_its_checksum(load, version):
+    data, random = (STORED / f"version{version}.circuit").read_bytes(), Random(0)
     description, nodes = data[16:].split(b"\n", 1)
     for _ in range(ROUNDS):
         text, code = description, bytearray(nodes)
@@ -55,4 +61,4 @@ def test_the_binary_format_behind_its_checksum(load):
             text = mutated(text.decode(), random).encode()
         else:
             code[random.randrange(len(code))] = random.randrange(random.choice([32, 256]))
-        check(load, "c.circuit", sealed(text, code))
+        check(load, "c.circuit", sealed(text, code, version))

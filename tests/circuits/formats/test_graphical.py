@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circuits import InputError, configured
+from circuits import InputError, configured, read_evid
 from circuits.formats.graphical.ordering import plan_elimination
-from circuits.properties import is_syntactically_multilinear
-from tests.circuits.formats.samples import BIF, UAI, corners, truth_table
+from circuits.properties.multilinearity import is_syntactically_multilinear
+from tests.circuits.formats.samples import BIF, PYAGRUM, UAI, corners, truth_table
 
 ROWS = "(yes) 0.1, 0.3, 0.6;\n  (no) 0.8, 0.2, 0;"
 
@@ -29,7 +29,8 @@ def test_uai_is_the_product_of_its_factors_and_zero_off_the_encodings(load, size
         for scope in scopes
     ]
     factors = list(zip(scopes, tables, strict=True))
-    circuit = load("a.uai", uai(sizes, [(scope, table.values()) for scope, table in factors]))
+    text = uai(sizes, [(scope, table.values()) for scope, table in factors])
+    circuit = load("a.uai", text)
     expected = dict.fromkeys(corners(len(circuit.variables)), 0)
     for joint in product(*map(range, sizes)):
         bits = (
@@ -39,6 +40,13 @@ def test_uai_is_the_product_of_its_factors_and_zero_off_the_encodings(load, size
         expected[tuple(bit for some in bits for bit in some)] = value
     assert circuit.vmar_table(list(expected)) == list(expected.values())
     assert is_syntactically_multilinear(circuit.graph)
+    circuit.graph.check()
+    given = [(name, random.randint(0, 1)) for name in circuit.variables if random.random() < 0.4]
+    restricted = load("a.uai", text, given=given)
+    restricted.graph.check()
+    for corner in expected:
+        expected[corner] *= all(corner[circuit.indices[name]] == bit for name, bit in given)
+    assert restricted.vmar_table(list(expected)) == list(expected.values())
 
 
 def test_names_and_states(load):
@@ -50,7 +58,16 @@ def test_names_and_states(load):
 
 
 @pytest.mark.parametrize(
-    "states, one", [("a, b", 3), ("TRUE, false", 1), ("off, On", 3), ("1, 0", 1), ("Yes, no", 1)]
+    "states, one",
+    [
+        ("a, b", 3),
+        ("TRUE, false", 1),
+        ("off, On", 3),
+        ("1, 0", 1),
+        ("Yes, no", 1),
+        ("1.0, 0.0", 1),
+        ("1, 2", 1),
+    ],
 )
 def test_which_of_two_states_is_1_and_that_rows_are_not_renormalised(load, states, one):
     text = f"variable v {{ type discrete[2] {{{states}}}; }} probability (v) {{ table 1 3; }}"
@@ -71,6 +88,10 @@ def test_which_of_two_states_is_1_and_that_rows_are_not_renormalised(load, state
         ("yes", '"Yes"'),
         ("no", "not at all"),
         ("no", '"a, (b) // c"'),
+        ("no", "(0, 30]"),
+        ("no", "[-Inf,2.5e3)"),
+        ("no", "age(1.5, 2)"),
+        ("no", "x[0]"),
         ("no", "table"),
         ("no", "property"),
         ("Rain", "heavy rain"),
@@ -120,15 +141,15 @@ def test_a_broken_bif_gets_its_line_and_cause(load, old, new, message):
     "old, new, message",
     [
         ("MARKOV", "MARKOFF", "a.uai:1: expected MARKOV"),
-        ("2\n2 3", "1000000000000\n2 3", "--max-memory"),
-        ("2 3\n2", "2 1000000000000\n2", "--max-memory"),
+        ("2\n2 3", "1000000000000\n2 3", "max_memory"),
+        ("2 3\n2", "2 1000000000000\n2", "max_memory"),
         ("2 0 1", "2 0 2", "a.uai:6: there is no variable 2"),
         ("2 0 1", "2 1 1", "a.uai:6: .* twice"),
         ("\n6\n", "\n5\n", "a.uai:10: a table of 5 entries"),
         ("1 2 3", "1 two 3", "a.uai:11: 'two'"),
         (" 6e-1", "", "a.uai:12: the file ends"),
         ("6e-1", "6e-1\n7", "a.uai:13: '7' follows"),
-        ("6e-1", "1e999999999", "--max-bits"),
+        ("6e-1", "1e999999999", "max_bits"),
     ],
 )
 def test_a_broken_uai_gets_its_line_and_cause(load, old, new, message):
@@ -140,7 +161,7 @@ def test_a_wide_model_is_refused_with_its_width(load):
     def clique(size):
         return uai([2] * size, [(pair, [1, 2, 2, 1]) for pair in combinations(range(size), 2)])
 
-    with pytest.raises(InputError, match=r"width 59: .*--max-width"):
+    with pytest.raises(InputError, match=r"width 59: .*max_width"):
         load("a.uai", clique(60))
     with configured(max_width=3):
         assert load("a.uai", clique(4)).hmar() == [1, 4 * 2**3, 6 * 2**4, 4 * 2**3, 1]
@@ -163,3 +184,83 @@ def test_orders_reach_the_treewidth_of_shuffled_grids_and_trees():
     assert plan_elimination([2] * side**2, across + down, 22).width == side
     tree = [(name[v], name[random.randrange(v)]) for v in range(1, side**2)]
     assert plan_elimination([2] * side**2, tree, 22).width == 1
+
+
+def test_evidence_makes_a_wide_model_narrow(load):
+    text = uai([2] * 60, [(pair, [1, 2, 2, 1]) for pair in combinations(range(60), 2)])
+    circuit = load("a.uai", text, given={str(v): 0 for v in range(2, 60)})
+    assert circuit.mar() == 1 + 2 * 2**59 + 2 ** (2 * 58)
+    assert load("a.uai", UAI, given=[("1", "0"), ("1", "2")]).mar() == 0
+    with pytest.raises(InputError, match="give it to the query"):
+        load("a.nnf", "t 1 0", given={})
+
+
+def test_zeros_cost_no_gates_and_only_gates_count_against_the_limit(load):
+    text = uai([2] * 14, [(pair, [1, 0, 0, 3]) for pair in combinations(range(14), 2)])
+    with configured(max_gates=1000):
+        assert load("a.uai", text).mar() == 1 + 3**91
+        with pytest.raises(InputError, match="max_gates"):
+            load("a.uai", text.replace("0 0 3", "2 5 3"))
+
+
+@pytest.mark.parametrize("text", ["2 1 2 0 1", "1\n2 1 2 0 1\n", "2\r\n 1 2\r\n 0 1\r\n"])
+def test_evidence_files_of_both_forms(tmp_path, load, text):
+    (tmp_path / "a.evid").write_text(text)
+    assert load("a.uai", UAI, given=read_evid(tmp_path / "a.evid")).mar() == Fraction(6, 5)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "2 1 2 0", "2 1 2", "1 1 2 0 1", "2 0 1 0 0", "2\n1 0 1\n1 0 0"]
+)
+def test_broken_evidence_files(tmp_path, text):
+    (tmp_path / "a.evid").write_text(text)
+    with pytest.raises(InputError, match=r"a\.evid:"):
+        read_evid(tmp_path / "a.evid")
+
+
+# The network of PYAGRUM as pgmpy lays it out: the child changes slowest, and its scope is reversed.
+PGMPY = "BAYES\n3\n2 2 2\n3\n1 0\n1 1\n3 1 0 2\n\n2\n.5 .5\n2\n.5 .5\n8\n.9 .7 .8 .6 .1 .3 .2 .4"
+
+
+@pytest.mark.parametrize("order, text", [("pgmpy", PGMPY), ("pyagrum", PYAGRUM)])
+def test_other_orders_of_a_bayes_file_must_be_asked_for(load, order, text):
+    with pytest.raises(InputError, match=f"table_order='{order}'"):
+        load("a.uai", text)
+    table = truth_table(load("a.uai", text, table_order=order))
+    assert [40 * value for value in table] == [9, 1, 7, 3, 8, 2, 6, 4]
+    assert truth_table(load("a.uai", text + "\n", table_order="standard")) != table
+
+
+def test_a_table_that_sums_to_1_both_ways_is_refused_only_if_it_ends_as_pgmpys_do(load):
+    text = "BAYES 2 3 3 2 1 0 2 0 1 3 1 0 0 9 0 1 0 0 0 1 1 0 0"
+    assert load("a.uai", text + "\n").mar(given={"1": "1"}) == 1
+    with pytest.raises(InputError, match="pgmpy"):
+        load("a.uai", text)
+
+
+def test_pyagrums_markov_files_have_their_order_in_comments(load):
+    text = (
+        "MARKOV\n3 # nbr Nodes\n2 2 2\n1 # nbr Factors\n3 2 1 0\n8 # {2, 0, 1}\n0 1 2 3 4 5 6 7\n"
+    )
+    with pytest.raises(InputError, match="pyagrum"):
+        load("a.uai", text)
+    table = truth_table(load("a.uai", text, table_order="pyagrum"))
+    assert table == [c + 2 * a + 4 * b for a, b, c in corners(3)]
+    with pytest.raises(InputError, match="missing"):
+        load("a.uai", text.replace("# {", "# "), table_order="pyagrum")
+
+
+def test_an_order_need_not_be_given_where_it_changes_nothing(load):
+    text = "BAYES 2 2 2 2\n1 0 # A\n2 0 1 # B\n2 .5 .5 4 .9 .1 .2 .8\n"
+    assert load("a.uai", text).mar("*1") == Fraction(9, 20)
+    assert truth_table(load("a.uai", UAI, table_order="pgmpy")) == truth_table(load("a.uai", UAI))
+    with pytest.raises(InputError, match="standard, pgmpy or pyagrum"):
+        load("a.uai", UAI, table_order="other")
+
+
+def test_a_bayes_file_cut_at_any_character_is_refused(load):
+    text = "BAYES\n2\n2 2\n2\n1 0\n2 0 1\n2\n0.333 0.666\n4\n0.9 0.1 0.125 0.875"
+    assert load("a.uai", text).mar() == Fraction(999, 1000)
+    for end in range(len(text)):
+        with pytest.raises(InputError):
+            load("a.uai", text[:end])

@@ -1,5 +1,5 @@
 from fractions import Fraction
-from math import comb
+from math import comb, log
 
 import pytest
 from hypothesis import given
@@ -14,8 +14,20 @@ OPERANDS = st.lists(st.integers(0, 99), max_size=3)
 LINES = st.one_of(LITERALS, st.tuples(st.sampled_from("AO"), OPERANDS))
 
 
+def pruned(nodes):
+    """The nodes that lead to the last one, numbered afresh."""
+    used = {len(nodes) - 1}
+    for index in reversed(range(len(nodes))):
+        if index in used and not isinstance(nodes[index], int):
+            used.update(nodes[index][1])
+    place = {index: new for new, index in enumerate(sorted(used))}
+    kept = (nodes[index] for index in place)
+    return [it if isinstance(it, int) else (it[0], [place[k] for k in it[1]]) for it in kept]
+
+
 def c2d(nodes, count):
     """Each node is a literal, or a letter and its children."""
+    nodes = pruned(nodes)
     lines = (
         f"L {node}"
         if isinstance(node, int)
@@ -62,7 +74,7 @@ def test_any_nnf_is_counted_exactly_or_refused_for_what_it_lacks(load, first, li
 
 @given(st.lists(st.booleans(), min_size=2**N, max_size=2**N), st.randoms())
 def test_d4_decision_trees_with_lines_in_any_order(load, table, random):
-    lines = ["t 1 0", "f 2 0"]
+    lines = ["t 1 0" if any(table) else "c never true", "f 2 0"]
 
     def node(values, variable):
         if len(set(values)) == 1:
@@ -95,6 +107,8 @@ def test_variables_left_out_are_free(load, name, text, saved):
         ("a.nnf", "nnf 1 0 2\nO 0 0", 0),
         ("a.nnf", "nnf 3 2 2\nL 1\nL -1\nO 1 2 0 1", 4),
         ("a.nnf", "nnf 1 0 2\nL -2", 2),
+        ("a.nnf", "nnf 0 0 2\n", 4),  # as dsharp writes a tautology, and then a smoothed one
+        ("a.nnf", "nnf 7 0 2\nL 1\nL -1\nO 1 2 0 1\nL 2\nL -2\nO 2 2 3 4\nA 0\n", 4),
         ("a.nnf", "t 1 0", 4),
         ("a.nnf", "f 1 0", 0),
         ("a.sdd", "sdd 1\nT 0", 4),
@@ -111,8 +125,8 @@ def test_an_inferred_count_of_variables_is_stated(load):
     assert load("a.nnf", D4, variables=2).notes == ()
 
 
-@pytest.mark.parametrize("header", ["nnf 1 1 3", "nnf 99 99 3"])
-def test_wrong_counts_in_a_header_do_no_harm(load, header):
+@pytest.mark.parametrize("header", ["nnf 1 1 3", "nnf 5 99 3"])
+def test_a_header_may_miscount_edges_and_undercount_nodes(load, header):
     assert load("a.nnf", C2D.replace("nnf 5 4 3", header)).mar() == 6
 
 
@@ -137,7 +151,7 @@ def parity(count):
 
 def test_small_scopes_are_enumerated_and_large_ones_need_an_assumption(load):
     assert load("a.nnf", c2d(parity(20), 20)).mar() == 2**19
-    with pytest.raises(InputError, match=r"21 variables.*--assume-deterministic"):
+    with pytest.raises(InputError, match=r"21 variables.*assume_deterministic"):
         load("a.nnf", c2d(parity(21), 21))
     assert load("a.nnf", c2d(parity(21), 21), assume_deterministic=True).mar() == 2**20
 
@@ -159,7 +173,7 @@ def test_a_deep_chain(load):
 
 
 def parity_sdd(count):
-    nodes = parity(count)
+    nodes = pruned(parity(count))
     lines = [
         f"L {k} 0 {node}"
         if isinstance(node, int)
@@ -174,8 +188,8 @@ def test_primes_of_any_scope_are_checked(load):
     lines = parity_sdd(64)
     assert load("a.sdd", "\n".join(lines)).hmar() == [comb(64, k) * (k % 2) for k in range(65)]
     words = lines[-1].split()
-    words[6] = words[4]
-    words[7] = words[5]
+    words += words[4:6]
+    words[3] = "3"
     with pytest.raises(InputError, match="deterministic"):
         load("a.sdd", "\n".join([*lines[:-1], " ".join(words)]))
 
@@ -199,6 +213,64 @@ def test_psdd(load, coin):
     assert "nearest" in circuit.notes[-1]
 
 
+JUICE = """psdd 8
+L 0 0 1
+L 1 0 -1
+L 2 1 2
+L 3 1 -2
+T 4 1 2 -0.6931472
+D 5 2 2 0 4 -1.3862944f0 1 4 -2.876821f-1
+"""
+
+
+@pytest.mark.parametrize("header", ["psdd 8", "psdd 7", "psdd 6", "psdd", "psdd 2 6"])
+def test_a_whole_psdd_may_have_unused_literals_and_any_writers_header(load, header):
+    table = truth_table(load("a.psdd", JUICE.replace("psdd 8", header)))
+    assert table == pytest.approx([3 / 8, 3 / 8, 1 / 8, 1 / 8], rel=1e-6)
+
+
+def test_a_psdd_with_all_its_variables_is_whole_whatever_its_header_says(load):
+    with pytest.raises(InputError, match=r"cut short.*give the number of variables"):
+        load("a.psdd", JUICE.replace("psdd 8", "psdd 50"))
+    assert load("a.psdd", JUICE.replace("psdd 8", "psdd 50"), variables=2).mar() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("a.nnf", c2d(parity(4), 4)),
+        ("a.nnf", c2d(parity(4), 4).replace("nnf ", "nnf 22 0 4\nc ")),  # one node too few
+        ("a.nnf", "o 1 0\no 2 0\no 3 0\nt 4 0\n3 4 2 0\n3 4 -2 3 0\n2 3 1 0\n2 4 -1 0\n1 2 0"),
+        ("a.sdd", "\n".join(parity_sdd(4))),
+        ("a.sdd", "sdd 7\nL 1 0 1\nL 2 0 -1\nT 3\nL 4 2 2\nL 5 2 -2\nL 35 4 3\nD 0 1 2 1 4 2 35"),
+        ("a.psdd", JUICE.replace("-2.876821f-1", "-0.2877").replace("-1.3862944f0", "-1.3862")),
+    ],
+    ids=range(6),
+)
+def test_a_file_cut_at_any_character_is_refused(load, name, text):
+    text = text.strip()
+    assert load(name, text + "\n").mar() > 0
+    for end in range(len(text)):
+        with pytest.raises(InputError):
+            load(name, text[:end])
+
+
+@pytest.mark.parametrize("small", [-1e-20, -3e-9, -1e-300])
+def test_a_logarithm_near_zero_keeps_the_digits_of_its_complement(load, small):
+    zero, one = truth_table(load("a.psdd", f"psdd 1\nT 0 0 1 {small}"))
+    assert (zero + one, zero / Fraction(-small)) == (1, pytest.approx(1 + small / 2, rel=1e-15))
+
+
+def test_a_logarithm_below_the_range_of_floats_is_not_zero(load):
+    zero, one = truth_table(load("a.psdd", "psdd 1\nT 0 0 1 -2000.5"))
+    assert zero + one == 1
+    assert log(one.numerator) - log(one.denominator) == pytest.approx(-2000.5, rel=1e-15)
+
+
+def test_a_logarithm_that_float32_rounded_above_zero_is_zero(load):
+    assert truth_table(load("a.psdd", "psdd 1\nT 0 0 1 1.1920929e-7")) == [0, 1]
+
+
 def test_a_psdd_parameter_of_minus_infinity_is_zero(load):
     assert truth_table(load("a.psdd", "psdd 1\nT 0 0 1 -Infinity")) == [1, 0]
 
@@ -207,9 +279,9 @@ def test_a_psdd_parameter_of_minus_infinity_is_zero(load):
     "name, text, message",
     [
         ("a.nnf", "c nothing\n", "a.nnf: it is empty"),
-        ("a.nnf", "nnf 1000000000000 0 1\nL 1", "a.nnf:1: .*--max-gates"),
-        ("a.nnf", "nnf 1 0 1000000000000\nL 1", "a.nnf:1: .*--max-memory"),
-        ("a.nnf", "o 1 0\nt 2 0\n1 2 1000000000000 0", "--max-memory"),
+        ("a.nnf", "nnf 1000000000000 0 1\nL 1", "a.nnf:1: .*max_gates"),
+        ("a.nnf", "nnf 1 0 1000000000000\nL 1", "a.nnf:1: .*max_memory"),
+        ("a.nnf", "o 1 0\nt 2 0\n1 2 1000000000000 0", "max_memory"),
         ("a.nnf", "nnf 1 0 1\n\nL 2", "a.nnf:3: '2': this is none of the 1 variables"),
         ("a.nnf", "nnf 1 0 1\nL 0", "a.nnf:2: '0'"),
         ("a.nnf", "nnf 1 0 1\nL x1", "a.nnf:2: 'x1': expected an integer"),
@@ -223,8 +295,12 @@ def test_a_psdd_parameter_of_minus_infinity_is_zero(load):
         ("a.nnf", "o 1 0\nt 1 0", "a.nnf:2: '1': two nodes"),
         ("a.nnf", "o 1 0\nt 2 0\n1 2 3", "a.nnf:3: this line does not end with 0"),
         ("a.nnf", "o 1 0\no 2 0\n1 2 0\n2 2 1 0", "node 2 is part of a cycle"),
-        ("a.nnf", "o 1 0\no 2 0\nt 3 0\n2 3 1 0", "a.nnf:2: .*cut short"),
-        ("a.nnf", "o 1 0\nt 2 0", "a.nnf:2: .*cut short"),
+        ("a.nnf", "o 1 0\no 2 0\nt 3 0\n2 3 1 0", "a.nnf:1: .*cut short"),
+        ("a.nnf", "o 1 0\nt 2 0", "a.nnf:1: .*cut short"),
+        ("a.nnf", "o 1 0\no 2 0\nt 3 0\n2 3 1 0\n1 3 -1 0", "a.nnf:2: .*several roots"),
+        ("a.nnf", "nnf 0 0 0\n", "no node follows"),
+        ("a.psdd", "psdd 1\nT 0 0 1 -1e30", "max_bits"),
+        ("a.cnf", "p cnf 1 0", "compiled first.*dsharp"),
         ("a.sdd", SDD[: SDD.index("D")], "cut short"),
         ("a.sdd", SDD.replace("3 0 -1", "3 0 1"), "a.sdd:7: node 0 is not deterministic"),
         ("a.sdd", SDD.replace("4 2 2", "4 2 1"), "a.sdd:7: node 0 is not decomposable"),
@@ -239,5 +315,5 @@ def test_a_broken_file_gets_its_line_and_cause(load, name, text, message):
 
 
 def test_vars_must_agree_with_a_header(load):
-    with pytest.raises(InputError, match="3 variables, but --vars is 4"):
+    with pytest.raises(InputError, match="3 variables, but variables=4"):
         load("a.nnf", C2D, variables=4)

@@ -57,3 +57,18 @@ def test_a_large_circuit_is_summarised(tmp_path, suffix):
     picture = (tmp_path / f"a{suffix}").read_text(encoding="utf-8")
     assert f"50,000 variables, {circuit.gates:,} gates" in picture
     assert len(picture) < 30_000
+
+
+@pytest.mark.parametrize("gates", [0, 30, 200])
+def test_a_picture_draws_as_many_gates_as_asked(tmp_path, gates):
+    circuit = weighted_sum([f"v{index}" for index in range(60)])
+    circuit.save(tmp_path / "a.svg", gates=gates)
+    shown = texts((tmp_path / "a.svg").read_bytes())
+    assert shown.count("+") + shown.count("×") == min(gates, circuit.gates)
+
+
+def test_gates_show_their_names():
+    graph = weighted_sum(["x", "y"]).graph
+    names = [f"n{node}" for node in range(len(graph))]
+    assert f"n{graph.output}: +" in texts(to_svg(graph, "xy", node_names=names))
+    assert f"n{graph.output}: {graph.gates} gates" in to_dot(graph, "xy", gates=0, node_names=names)

@@ -1,4 +1,5 @@
 import json
+import operator
 from fractions import Fraction
 from pathlib import Path
 
@@ -7,10 +8,10 @@ import sympy
 
 import circuits
 from circuits import Circuit, ComputationError, InputError, configured
-from circuits.formats import binary, listing
 from circuits.ir.builder import Builder
-from circuits.ir.operations import ADD, MUL
+from circuits.ir.operations import ADD, DIV, MUL
 from circuits.ir.variables import Semantics, VariableTable
+from circuits.properties.identity import identical
 from tests.circuits.formats.samples import (
     AWKWARD_NAMES,
     BIF,
@@ -18,6 +19,7 @@ from tests.circuits.formats.samples import (
     sealed,
     truth_table,
     weighted_sum,
+    with_parameters,
 )
 
 STORED = Path(__file__).with_name("stored")
@@ -40,9 +42,67 @@ def test_version_1_is_still_read_and_written(tmp_path, suffix):
 
 
 @both_formats
-def test_a_round_trip_keeps_the_function_and_its_states(load, tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(binary, "_SLICE", 3)
-    monkeypatch.setattr(listing, "_BATCH", 3)
+def test_version_2_is_still_read_and_written(tmp_path, suffix):
+    old = circuits.load(STORED / f"version2{suffix}")
+    made = with_parameters(semantics=Semantics.GENERATING)
+    assert (old.table, old.semantics) == (made.table, "generating")
+    assert old.mar() == Fraction(-2, 7 * 4) + 9
+    assert old.bind(t=1, w=[0, 6]).mar("1*") == 3
+    (alternative,) = old.alternatives
+    alternative.check()
+    assert identical(alternative, made.stored)
+    made.save(tmp_path / f"new{suffix}")
+    assert (tmp_path / f"new{suffix}").read_bytes() == (STORED / f"version2{suffix}").read_bytes()
+
+
+def test_a_reader_that_knows_no_parameters_gets_their_defaults():
+    stored, values = json.loads((STORED / "version2.json").read_text()), []
+    gates = {"add": operator.add, "mul": operator.mul, "div": operator.truediv}
+    for kind, *operands in stored["nodes"]:
+        if kind in gates:
+            values.append(gates[kind](*(values[node] for node in operands)))
+        else:
+            values.append([2, 5][operands[0]] if kind == "var" else Fraction(operands[0]))
+    assert values[stored["output"]] == Fraction(2 * -2, 7 * 4) + 5 * 9
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        ('"shape": [2]', '"shape": [3]', '"parameters" must be'),
+        ('"values": ["3"]', '"values": "3"', '"parameters" must be'),
+        ('"values": ["3"]', '"values": ["three"]', "'three' is not"),
+        ('"values": ["3"]', '"values": ["4"]', "first 3 nodes"),
+        ('"t":', '"a":', "two inputs are named 'a'"),
+        ('"alternatives": [', '"alternatives": [1, ', '"alternatives"'),
+        ('["mul", 4, 9', '["div", 4, 9', r"a\.json: a circuit can divide only"),
+    ],
+)
+def test_broken_version_2(load, old, new, message):
+    with pytest.raises(InputError, match=message):
+        load("a.json", (STORED / "version2.json").read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("operands", [(0, 1), (1, 0)])
+def test_a_circuit_cannot_divide_where_there_is_a_variable(operands):
+    builder = Builder(1, 1)
+    graph = builder.finish(builder.gate(DIV, *builder.inputs[list(operands)]))
+    table = VariableTable(("x",), parameters=with_parameters().table.parameters[1:])
+    with pytest.raises(InputError, match="hold no variable"):
+        Circuit(graph, table)
+
+
+@both_formats
+def test_a_false_alternative_in_a_file_changes_no_answer(tmp_path, suffix):
+    square, line = (circuits.from_sympy(sympy.Symbol("x") ** k + 1).graph for k in (2, 1))
+    copy = saved(Circuit(square, ["x"], alternatives=[line]), tmp_path / f"a{suffix}")
+    assert (copy.vmar([3]), copy.evaluate([[3.0]])[0]) == (10, 10)
+    with pytest.raises(ComputationError, match="not multilinear"):
+        copy.mar()
+
+
+@both_formats
+def test_a_round_trip_keeps_the_function_and_its_states(load, tmp_path, suffix):
     network = load("a.bif", BIF)
     copy = saved(network, tmp_path / f"a{suffix.upper()}")
     assert truth_table(copy) == truth_table(network)
@@ -51,7 +111,7 @@ def test_a_round_trip_keeps_the_function_and_its_states(load, tmp_path, monkeypa
 
 @both_formats
 def test_any_names_and_far_operands(tmp_path, suffix):
-    names = [*AWKWARD_NAMES, *(f"v{i}" for i in range(20_000))]
+    names = [*AWKWARD_NAMES, *(f"v{i}" for i in range(30_000))]
     copy = saved(weighted_sum(names), tmp_path / f"a{suffix}")
     assert copy.variables == tuple(names)
     assert copy.vmar([1] * len(names)) == 1 + Fraction(len(names) * (len(names) + 1), 6)
@@ -102,9 +162,9 @@ def test_json_numbers_are_exact(load):
         ('["var", 1]', '["var", 2]', "node 1: .*2 variables"),
         ("-2/7", "1/0", "node 2: .*divides by zero"),
         ('"-2/7"', "NaN", "node 2: 'nan'"),
-        ('"-2/7"', "1e999999999", "--max-bits"),
+        ('"-2/7"', "1e999999999", "max_bits"),
         ('"output": 5', '"output": 6', '"output"'),
-        ('"version": 1', '"version": 2', '"version"'),
+        ('"version": 1', '"version": 3', '"version"'),
         ('"b"', '"a"', "two variables are named 'a'"),
         ('"b"', '"\\ud800"', "Unicode"),
         ("[0, 1]}", "[2, 1]}", '"states"'),
@@ -156,7 +216,7 @@ def test_a_right_checksum_does_not_excuse_a_bad_index(load, changes, code):
 
 @both_formats
 def test_the_gate_limit_is_a_fault_of_the_file(suffix):
-    with configured(max_gates=2), pytest.raises(InputError, match=r"version1.*--max-gates"):
+    with configured(max_gates=2), pytest.raises(InputError, match=r"version1.*max_gates"):
         circuits.load(STORED / f"version1{suffix}")
 
 

@@ -1,0 +1,102 @@
+"""Exported C is compiled, and compared with exact values."""
+
+import ctypes
+import shutil
+import subprocess
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import circuits
+import extractor
+import realram
+from circuits import Circuit, InputError, Model
+from circuits.formats import write
+from circuits.formats.c_code import Unstable
+from circuits.ir.builder import ONE, Builder
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from tests.circuits.formats.samples import AWKWARD_NAMES, corners, weighted_sum, with_parameters
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+STRICT = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -shared -fPIC"
+
+
+def compiled(model, folder):
+    write(model.described, folder / "my-model.c")
+    subprocess.run(["cc", *STRICT.split(), "my-model.c", "-o", "a.so"], cwd=folder, check=True)
+    function = ctypes.CDLL(str(folder / "a.so")).my_model
+    function.restype = ctypes.c_double
+    return lambda *arrays: function(*((ctypes.c_double * len(it))(*it) for it in arrays))
+
+
+def check(model, folder, points):
+    function = compiled(model, folder)
+    exact = [float(value) for value in model.vmar_table(points)]
+    assert [function(point) for point in points] == pytest.approx(exact, rel=1e-8)
+
+
+def random_points(model):
+    source, shape = np.random.default_rng(0), (3, len(model.variables))
+    return [*source.random(shape).round(3).tolist(), *source.integers(2, size=shape).tolist()]
+
+
+def test_names_and_notes_stay_comments(tmp_path):
+    names = [*AWKWARD_NAMES, "*/ x", "ends in \\", "??/", "\r#error", "\u202e"]
+    circuit = Circuit(weighted_sum(names).graph, names, notes=names)
+    check(circuit, tmp_path, random_points(circuit))
+
+
+@pytest.mark.parametrize("count", [0, 2500, 5000], ids=["constant", "stack", "heap"])
+def test_any_size(tmp_path, count):
+    circuit = weighted_sum([f"x[{index}]" for index in range(count)])
+    check(circuit, tmp_path, random_points(circuit))
+
+
+def test_parameters_are_a_second_argument(tmp_path):
+    function = compiled(with_parameters(), tmp_path)
+    assert function([2, 5], [0, 6, 1]) == 11
+    assert 'parameters[2] is "t", by default 3.0' in (tmp_path / "my-model.c").read_text()
+
+
+def test_a_large_model_with_parameters_and_divisions(tmp_path):
+    model = extractor.model(realram.load("dpp").bind({"n": 20}), free=["L"])
+    kernel = np.eye(20) + 0.25
+    function, bound = compiled(model, tmp_path), model.bind(L=kernel)
+    for point in random_points(model):
+        assert function(point, kernel.ravel()) == pytest.approx(float(bound.vmar(point)), rel=1e-8)
+
+
+def test_a_saved_circuit_that_is_unstable_is_exported_through_its_trace(tmp_path):
+    builder = Builder(1)
+    x, large = builder.variable(0), builder.constant(10**14)
+    clumsy = builder.finish(builder.gate(SUB, builder.gate(ADD, x, large), large))
+    with pytest.raises(Unstable, match="8 are needed"):
+        Circuit(clumsy, ["x"], alternatives=[builder.finish(ONE)]).save(tmp_path / "f.c")
+    assert not list(tmp_path.iterdir())
+    Circuit(clumsy, ["x"], alternatives=[builder.finish(x)]).save(tmp_path / "a.circuit")
+    check(circuits.load(tmp_path / "a.circuit"), tmp_path, [[0.123456789]])
+
+
+@pytest.mark.parametrize("pole", ["corner", "centre"])
+def test_a_graph_with_a_pole_is_passed_over(tmp_path, pole):
+    builder = Builder(10)
+    x = builder.variables
+    if pole == "corner":  # the sum is 300 at one corner of 1,024
+        weights = [builder.constant(2**index) for index in range(10)]
+        total, root = builder.fold(ADD, builder.gates(MUL, weights, x)), 300
+    else:
+        total, root = x[0], Fraction(1, 2)
+    divisor = builder.gate(SUB, total, builder.constant(root))
+    p = builder.fold(ADD, [ONE, *x])
+    trace = builder.finish(builder.gate(DIV, builder.gate(MUL, p, divisor), divisor))
+    with pytest.raises(Unstable):
+        write(Model(trace, "abcdefghij").described, tmp_path / "f.c")
+    model = Model(trace, "abcdefghij", alternatives=[builder.finish(p)])
+    check(model, tmp_path, [*corners(10), [0.5] * 10])
+
+
+@pytest.mark.parametrize("name", ["2d", "double", "exp", "main", "größe"])
+def test_the_name_must_suit_a_function(tmp_path, name):
+    with pytest.raises(InputError, match="that of the function"):
+        weighted_sum(["x"]).save(tmp_path / f"{name}.c")
