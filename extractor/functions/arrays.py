@@ -19,8 +19,9 @@ from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import ADD, MUL, OPERATIONS, SUB
 from circuits.support.kernels import Array
 from extractor.functions.constants import Exact, exactly, rational, remembered
-from extractor.functions.reals import Real, Traced
+from extractor.functions.reals import Real, Traced, as_test
 from extractor.functions.recording import NO_NODE, Recording
+from realram.trace import Relation
 
 FLOAT, OBJECT = np.dtype(float), np.dtype(object)
 _PRODUCTS_AT_ONCE = 1 << 20  # in a matrix product; this bounds its memory
@@ -296,9 +297,9 @@ def lifted(call: Recording, value: Any, dtype: Any = None) -> Any:
     return value
 
 
-def unwrapped(array: RealArray) -> Any:
+def unwrapped(array: Any) -> Any:
     """As NumPy does, give an array without axes as its one element."""
-    return array if array.shape else array.item()
+    return array if array.shape else array[()]
 
 
 # Arithmetic
@@ -359,6 +360,50 @@ def _of_constants(op: int, as_float: bool, a: float, b: float) -> Any:
         return a
     left = _whole_float(a) if as_float and type(a) is int else exactly(a)
     return OPERATIONS[op](left, exactly(b))
+
+
+def compared(holds: Callable[[Any, Any], bool], a: RealArray, b: RealArray) -> Array:
+    """A comparison of each pair of elements."""
+    call, (left, right) = a.call, np.broadcast_arrays(_varying_nodes(a, b), _varying_nodes(b, a))
+    if NO_NODE in left or NO_NODE in right:
+        return np.array(np.frompyfunc(holds, 2, 1)(a.objects(), b.objects()), bool)
+    relation, swapped, negated = as_test(holds)
+    differences = call.gates(SUB, right, left) if swapped else call.gates(SUB, left, right)
+    return call.tests(differences, relation) != negated  # type: ignore[no-any-return]
+
+
+def _varying_nodes(array: RealArray, other: RealArray) -> Array:
+    """Its nodes, if either array holds a real. Constants alone are compared as they are."""
+    return as_nodes(array) if array.nodes.any() or other.nodes.any() else np.array(NO_NODE)
+
+
+def absolute(array: RealArray) -> RealArray:
+    result, reals = array.copy(), array.nodes != 0
+    if not reals.all():
+        result[~reals] = mapped(abs, array[~reals])
+    nodes = array.nodes[reals]
+    negative = ~array.call.tests(nodes, Relation.POSITIVE)
+    nodes[negative] = array.call.gates(SUB, ZERO, nodes[negative])
+    result[reals] = RealArray.of_nodes(array.call, nodes)
+    return result  # type: ignore[no-any-return]
+
+
+def best_index(beats: Callable[[Any, Any], bool], vector: RealArray) -> int | None:
+    """The index of the first element that no other beats, by a knockout tournament.
+
+    It is None unless the vector is of reals and finite constants.
+    """
+    if not vector.nodes.any() or NO_NODE in (nodes := as_nodes(vector)):
+        return None
+    call, (relation, swapped, _) = vector.call, as_test(beats)
+    left = np.arange(len(nodes))
+    while len(left) > 1:
+        paired = len(left) & ~1
+        first, second = left[0:paired:2], left[1:paired:2]
+        pair = (first, second) if swapped else (second, first)
+        second_wins = call.tests(call.gates(SUB, nodes[pair[0]], nodes[pair[1]]), relation)
+        left = np.concatenate((np.where(second_wins, second, first), left[paired:]))
+    return int(left[0])
 
 
 def reduced(op: int, array: RealArray, axis: Any = None, keepdims: bool = False) -> RealArray:

@@ -50,9 +50,17 @@ def _operators(op: int) -> tuple[Any, Any]:
     return method, lambda a, b: method(b, a)
 
 
-def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
-    """One test decides each: of equality, of a > b, or of b > a."""
+def as_test(holds: Callable[[Any, Any], bool]) -> tuple[Relation, bool, bool]:
+    """A comparison of a and b as one test of a - b: its relation, whether to test b - a instead,
+    and whether to negate the outcome."""
     if_less, if_equal, if_greater = (holds(side, 0) for side in (-1, 0, 1))
+    if if_less == if_greater:
+        return Relation.ZERO, False, not if_equal
+    return Relation.POSITIVE, if_less != if_equal, if_equal
+
+
+def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
+    relation, swapped, negated = as_test(holds)
 
     def compare(a: Any, b: Any) -> Any:
         if not isinstance(b, SCALAR_TYPES):
@@ -62,11 +70,10 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
             return holds(exp(a), exp(b))
         if is_infinite(b):
             return bool(holds(0, b))
-        left, right = (node_of(call, _ordered(each, Root in (type(a), type(b)))) for each in (a, b))
-        if if_less == if_greater:
-            return call.test(call.gate(SUB, left, right), Relation.ZERO) == if_equal
-        left, right = (left, right) if if_less == if_equal else (right, left)
-        return call.test(call.gate(SUB, left, right), Relation.POSITIVE) != if_equal
+        if Root in (type(a), type(b)):
+            a, b = _signed_square(a), _signed_square(b)
+        left, right = node_of(call, b if swapped else a), node_of(call, a if swapped else b)
+        return call.test(call.gate(SUB, left, right), relation) != negated
 
     return compare
 
@@ -370,10 +377,8 @@ def _constant_root(call: Recording, radicands: Iterable[int]) -> Any:
     return constant_sqrt(math.prod(call.constant_values[each] for each in radicands))
 
 
-def _ordered(value: Any, among_roots: bool) -> Any:
-    """A real to compare in place of the value. v·|v| has no root, and keeps the order."""
-    if not among_roots:
-        return value
+def _signed_square(value: Any) -> Any:
+    """v·|v|, which has no root and keeps the order."""
     if not isinstance(value, Root):
         return value * abs(value if isinstance(value, Traced) else Exact.of(rational(value)))
     coefficient = Real(value.call, value.coefficient)

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from dis import get_instructions
 from functools import lru_cache, partial
@@ -42,6 +42,8 @@ NO_NODE = -1
 
 # The steps that the machine takes during one operation from Python, and one element of an array's.
 _OPERATION_STEPS, _ELEMENT_STEPS = 1000, 10
+# Measured: an operation and a stand-in take this many steps more, in the Python code around them.
+_OPERATION_OVERHEAD, _ROUTINE_OVERHEAD = 2000, 6000
 _STEPS_A_UNIT = 200  # the machine's steps in a microsecond
 # More calls than this within one operation of the tape mean long work, such as compiling.
 _WATCHED_CALLS = 200
@@ -75,7 +77,9 @@ class Recording(Watch):
         self.roundings: dict[Site, float] = {}  # the first rounded float that each site brought in
         self.constant_values = {ZERO: fmpq(0), ONE: fmpq(1)}  # by node
         self.radicands: dict[str, int] = {}  # the nodes under square roots, by approximate value
-        self._constant_nodes = {"0": ZERO, "1": ONE}
+        self._constant_nodes = {"0": ZERO, "1": ONE, "": NO_NODE}
+        self._seen: dict[int, tuple[str, Any]] = {}
+        self._overhead = 0  # the rest of their time, which the search for branches must know
         self._effort = 0  # of the operations, in the machine's steps
         self._sites: dict[Site, int] = {}
         self._error: RealramError | None = None
@@ -110,12 +114,12 @@ class Recording(Watch):
 
     @property
     def work(self) -> Work:
-        return self.effort / _STEPS_A_UNIT
+        return (self.effort + self._overhead) / _STEPS_A_UNIT
 
     def trace(self, result: int, variables: tuple[str, ...]) -> Trace:
         places, steps = [*map(place_of, self._sites)], self.lines + self.operations
         trace = self.tape.trace(result, variables, places, steps, self.operations)
-        return replace(trace, overhead=self.effort - steps)
+        return replace(trace, overhead=self.effort + self._overhead - steps)
 
     # Nodes
 
@@ -124,27 +128,36 @@ class Recording(Watch):
         if other is not self:
             (self if self._caller else other).refuse(_FOREIGN)
 
-    def constants(self, values: Iterable[Any]) -> list[int]:
+    def constants(self, values: Sequence[Any]) -> list[int]:
         """The node of each finite constant, and NO_NODE for any other value."""
-        known, new = self._constant_nodes, dict[str, fmpq]()
-        keys = []
-        for value in values:
-            key = None
-            if isinstance(value, NUMBER_TYPES) and not hasattr(value, "__traced_call__"):
-                try:
-                    key, number, rounded = _read_constant(value)
-                except InputError as error:
-                    self.refuse(f"cannot compute with this constant: {error}")
-                if key and key not in known:
-                    if rounded and key not in new:
-                        self.roundings.setdefault(self.here(), float(value))
+        known, new, seen = self._constant_nodes, dict[str, fmpq](), self._seen
+        identities = [*map(id, values)]  # an array holds few distinct objects, and they hash slowly
+        for identity, value in dict(zip(identities, values, strict=True)).items():
+            if identity not in seen:
+                key, number = self._read(value)
+                seen[identity] = key, value  # the value must live as long as its identity is used
+                if key not in known:
                     new[key] = number
-            keys.append(key)
         if new:
             nodes = self.on_tape(self.tape.constants, [*new.values()])
             known.update(zip(new, nodes, strict=True))
             self.constant_values.update(zip(nodes, new.values(), strict=True))
-        return [known[key] if key else NO_NODE for key in keys]
+        return [known[seen[identity][0]] for identity in identities]
+
+    def _read(self, value: Any) -> tuple[str, fmpq]:
+        """A key for a constant's value, and the value. Anything else has the empty key."""
+        if type(value) is Exact:
+            key, number, rounded = str(value.exact), value.exact, value.rounded
+        elif hasattr(value, "__traced_call__") or not isinstance(value, NUMBER_TYPES):
+            return "", fmpq(0)
+        else:
+            try:
+                key, number, rounded = _read_plain_constant(value)
+            except InputError as error:
+                self.refuse(f"cannot compute with this constant: {error}")
+        if rounded and key not in self._constant_nodes:
+            self.roundings.setdefault(self.here(), float(value))
+        return key, number
 
     def gate(self, op: int, a: int, b: int) -> int:
         if (b == ZERO and op in (ADD, SUB)) or (b == ONE and op in (MUL, DIV)):
@@ -183,6 +196,15 @@ class Recording(Watch):
     def test(self, node: int, relation: Relation) -> bool:
         self._spend(_OPERATION_STEPS)
         return bool(self.on_tape(self.tape.test, node, relation, self.site()))
+
+    def tests(self, nodes: Array, relation: Relation) -> Array:
+        """`test` on an array of nodes."""
+        self._spend(_OPERATION_STEPS * (1 + nodes.size))
+        test, site = self.tape.test, self.site()
+        outcomes = self.on_tape(
+            lambda: [test(node, relation, site) for node in nodes.ravel().tolist()]
+        )
+        return np.array(outcomes, bool).reshape(nodes.shape)
 
     def run_program(self, program: Any, inputs: Array) -> Any:
         """Run a program on these nodes. Its comparisons belong to the user's current line."""
@@ -255,12 +277,23 @@ class Recording(Watch):
             self.refuse(f"cannot trace a function that starts processes; {cube_hint()}")
         return super().on_call(frame, event, argument)
 
+    def unwatched(self, routine: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call one of our stand-ins at full speed. It must run none of the user's code."""
+        self._overhead += _ROUTINE_OVERHEAD
+        hook = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return routine(*arguments, **options)
+        finally:
+            sys.settrace(hook)
+
     def meet(self, frame: FrameType) -> None:
         self._may_catch |= bool(frame.f_code.co_exceptiontable)
         self.inspects |= _may_inspect(frame.f_code)
 
     def _spend(self, steps: int) -> None:
         self._effort += steps
+        self._overhead += _OPERATION_OVERHEAD
         self.most_lines = (self._limit - self._effort) / LINE_STEPS
         if self.lines > self.most_lines:
             self.cut_off()
@@ -313,17 +346,10 @@ def _append_gates(
             image[node] = append(store, op[node], image[left[node]], image[right[node]])
 
 
-def _read_constant(value: Any) -> tuple[str | None, fmpq, bool]:
-    """A key for its value, the value, and whether it was rounded. An infinity has no key."""
-    if type(value) is Exact:  # hashing it would forget its exact value
-        return str(value.exact), value.exact, value.rounded
-    return _read_plain_constant(value)
-
-
 @remembered
-def _read_plain_constant(value: Any) -> tuple[str | None, fmpq, bool]:
+def _read_plain_constant(value: Any) -> tuple[str, fmpq, bool]:
     if is_infinite(value):
-        return None, fmpq(0), False
+        return "", fmpq(0), False
     return str(number := rational(value)), number, is_rounded(value)
 
 

@@ -24,8 +24,11 @@ from extractor.functions.arrays import (
     OBJECT,
     IntegerArray,
     RealArray,
+    absolute,
     arithmetic,
+    best_index,
     common_type,
+    compared,
     joined,
     lifted,
     mapped,
@@ -183,11 +186,11 @@ def _special(
             _store(call, out, chosen, function(call, *(part[chosen] for part in parts)))
             return out
         rest = {}
-    result = function(call, *arguments, **rest)
+    result = call.unwatched(function, call, *arguments, **rest)
     if out is not None and result is not NotImplemented:
         _store(call, out, ..., result)
         return out
-    return unwrapped(result) if isinstance(result, RealArray) else lifted(call, result)
+    return unwrapped(result) if isinstance(result, np.ndarray) else result
 
 
 def _store(call: Recording, out: Any, index: Any, result: Any) -> None:
@@ -380,6 +383,7 @@ def _method_stand_in(routine: Any) -> Callable[..., Any] | None:
 for _name, _op in {"add": ADD, "subtract": SUB, "multiply": MUL, "divide": DIV}.items():
     _stand_in(f"numpy.{_name}", _on_arrays(partial(arithmetic, _op)))
 _stand_in("numpy.negative", _on_arrays(lambda a: 0 - a))
+_stand_in("numpy.absolute numpy.fabs", _on_arrays(absolute))
 _stand_in("numpy.square", _on_arrays(lambda a: a * a))
 _stand_in("numpy.reciprocal", _on_arrays(lambda a: 1 / a))
 _stand_in("numpy.power numpy.float_power", _on_arrays(_power))
@@ -457,7 +461,7 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "numpy.exp math.exp": exp,
     "numpy.log1p math.log1p scipy.special.log1p": lambda a: log(1 + a),
     "numpy.expm1 math.expm1 scipy.special.expm1": lambda a: exp(a) - 1,
-    "numpy.absolute numpy.fabs math.fabs": abs,
+    "math.fabs": abs,
     "numpy.hypot math.hypot": lambda *sides: sqrt(sum(side * side for side in sides)),
     "numpy.logaddexp": lambda a, b: log(exp(a) + exp(b)),
     "math.pow": operator.pow,
@@ -480,7 +484,7 @@ for _name, _test in {
     "equal": operator.eq, "not_equal": operator.ne, "less": operator.lt,
     "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
 }.items():  # fmt: skip
-    _stand_in(f"numpy.{_name}", _predicate(_test))
+    _stand_in(f"numpy.{_name}", _on_arrays(partial(compared, _test)))
 _stand_in("numpy.isclose", _are_close)
 _stand_in("numpy.allclose", lambda *given, **options: bool(_are_close(*given, **options).all()))
 _stand_in("math.log", _math_log)
@@ -507,6 +511,14 @@ def _extreme(routine: Any) -> Callable[..., Any]:
     return apply
 
 
+def _best(beats: Any) -> Callable[..., Any]:
+    def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+        index = None if arguments or options else best_index(beats, RealArray.of(call, a).ravel())
+        return NotImplemented if index is None else np.intp(index)
+
+    return apply
+
+
 def _logsumexp(
     call: Recording, a: Any, axis: Any = None, b: Any = 1, keepdims: bool = False,
     return_sign: bool = False,
@@ -525,6 +537,8 @@ def _softmax(call: Recording, x: Any, axis: Any = None) -> Any:
 
 for _name in ("max", "amax", "min", "amin"):
     _stand_in(f"numpy.{_name}", _extreme(getattr(np, _name)))
+_stand_in("numpy.argmax", _best(operator.gt))
+_stand_in("numpy.argmin", _best(operator.lt))
 _stand_in("scipy.special.logsumexp", _logsumexp)
 _stand_in("scipy.special.softmax", _softmax)
 _stand_in(
