@@ -33,7 +33,8 @@ from extractor.functions.constants import (
 )
 from extractor.functions.places import LINE_STEPS, Site, Stop, Watch, place_of
 from realram.errors import Fault, SourceError
-from realram.machine.reals.store import Store, append
+from realram.machine.reals.signs import judge, sign
+from realram.machine.reals.store import LOGGED, Store, append
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation, Trace
 
@@ -199,12 +200,17 @@ class Recording(Watch):
 
     def tests(self, nodes: Array, relation: Relation) -> Array:
         """`test` on an array of nodes."""
-        self._spend(_OPERATION_STEPS * (1 + nodes.size))
-        test, site = self.tape.test, self.site()
-        outcomes = self.on_tape(
-            lambda: [test(node, relation, site) for node in nodes.ravel().tolist()]
-        )
-        return np.array(outcomes, bool).reshape(nodes.shape)
+        self._spend(_OPERATION_STEPS + _ELEMENT_STEPS * nodes.size)
+        flat, holds = nodes.astype(np.uint32).ravel(), np.zeros(nodes.size, bool)
+        done, site = 0, self.site()
+        while done < len(flat):
+            if not self.tape.assumes_zeros:
+                store = self.tape.nodes.store
+                done = self.on_tape(_test_array, store, flat, int(relation), site, holds, done)
+            if done < len(flat):  # the kernel needs help with this one
+                holds[done] = self.test(flat.item(done), relation)
+                done += 1
+        return holds.reshape(nodes.shape)
 
     def run_program(self, program: Any, inputs: Array) -> Any:
         """Run a program on these nodes. Its comparisons belong to the user's current line."""
@@ -328,6 +334,21 @@ class Recording(Watch):
             cause = f"cannot trace this routine, which is for floats only: {RULE}; {cube_hint()}"
             return SourceError(f"{cause} (the library says: {error})", fault.place)
         return fault
+
+
+@lean_kernel
+def _test_array(
+    store: Store, nodes: Array, relation: int, site: int, holds: Array, start: int
+) -> int:
+    """Test the nodes from `start` on, and return the index of the first that needs Python."""
+    for index in range(start, len(nodes)):
+        if 0 < len(store.log) == store.counts[LOGGED]:
+            return index
+        found = sign(store, nodes[index], relation == Relation.POSITIVE.value)
+        if found > 1:
+            return index
+        holds[index] = judge(store, nodes[index], found, relation, site)
+    return len(nodes)
 
 
 @lean_kernel
