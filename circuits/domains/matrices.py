@@ -8,7 +8,12 @@ evenly among the primes, in order. Results lie in [0, prime).
 import numpy as np
 
 from circuits.domains.residues import canonical, invert, multiply, multiply_add
+from circuits.support.cost import Work
 from circuits.support.kernels import Array, lean_kernel
+
+# Measured: one multiplication in a product or an elimination, and the inversion of one pivot.
+STEP_WORK: Work = 5e-4
+PIVOT_WORK: Work = 0.3
 
 
 def matrix_product(left: Array, right: Array, primes: Array) -> Array:

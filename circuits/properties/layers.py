@@ -22,14 +22,13 @@ from typing import NamedTuple
 import numpy as np
 from flint import nmod_mat
 
-from circuits.domains.matrices import matrix_product, row_reduce
+from circuits.domains.matrices import PIVOT_WORK, STEP_WORK, matrix_product, row_reduce
 from circuits.domains.residues import PRIME_BITS
 from circuits.evaluation.exact import Pole
-from circuits.evaluation.modular import residues
+from circuits.evaluation.modular import lane_work, residues
 from circuits.ir.graph import Graph
 from circuits.ir.operations import VAR
 from circuits.ir.reverse import gradient
-from circuits.ir.schedule import schedule
 from circuits.support.cost import Budget, Work, ranked
 from circuits.support.kernels import Array
 from circuits.support.settings import random_source
@@ -37,12 +36,8 @@ from circuits.support.settings import random_source
 # Measured costs. A lane is one point modulo one prime.
 _CALL: Work = 100  # of one evaluation, whatever its lanes
 _LANE: Work = 0.3
-_LANE_INSTRUCTION: Work = 3e-4
-_LANE_INVERSION: Work = 1e-2
 _LANE_VARIABLE: Work = 3e-3
 _LAYER: Work = 80  # of Python, for one layer
-_MATRIX_STEP: Work = 5e-4  # one multiplication in a matrix product or an elimination
-_PIVOT: Work = 0.3  # one inversion in an elimination
 _GRADIENT_COST = 4  # a gradient costs about as much as this many values
 
 _POINT_CELLS = 1 << 20  # points are built 8 MB at a time
@@ -82,9 +77,7 @@ class Cuts:
     @cached_property
     def value_work(self) -> Work:
         """The work of one value of p modulo one prime."""
-        code, _, _, inversions = schedule(self.graph)
-        work = _LANE + _LANE_INSTRUCTION * len(code) + _LANE_INVERSION * inversions
-        return work + _LANE_VARIABLE * self.count
+        return _LANE + lane_work(self.graph) + _LANE_VARIABLE * self.count
 
     @cached_property
     def gradient(self) -> Graph:
@@ -127,31 +120,28 @@ class Cuts:
                 raise Pole("a divisor is zero at a random point: it is almost surely always zero")
         return values.reshape(-1, *shape)
 
-    def ranks(
-        self, prime: Array, first: int, last: int, size: int, largest: float = inf
-    ) -> Iterator[tuple[int, bool]]:
-        """Growing lower bounds on the widths at all cuts from `first` to `last`.
+    def rank(self, prime: Array, first: int, last: int, widest: int, guess: int = 4) -> int:
+        """A lower bound on the widths at all cuts from `first` to `last`; at most `widest` + 1.
 
-        The variables between the two cuts are fixed at random, so the matrix is a part of the
-        matrix of each cut. With each bound comes whether it is the matrix's whole rank. It is found
-        from `size` rows and columns, then from half as many again, and so on up to `largest`.
+        It is the rank of the matrix in which the variables between the two cuts are fixed at
+        random, which is a part of each cut's matrix. So for one cut it is the width. The search
+        starts with `guess` rows and columns, and adds half as many again while all are independent.
         """
-        most = 1 << min(first, self.count - last, PRIME_BITS)
-        middle = random_source("middle", self.graph.digest).integers(
-            1 << PRIME_BITS - 1, size=(last - first, 1)
-        )
-        table = np.empty((0, 0))
+        most = min(1 << min(first, self.count - last), widest + 1)
+        source = random_source("middle", self.graph.digest)
+        middle = source.integers(1 << PRIME_BITS - 1, size=(last - first, 1))
+        table, size = np.empty((0, 0)), min(guess, most)
         while True:
-            known, size = len(table), int(min(size, most, largest))
-            old, new = range(known), range(known, size)
-            if known:
+            old, new = range(len(table)), range(len(table), size)
+            if old:
                 table = np.hstack((table, self.entries(prime, new, old, first, middle)[0, 0]))
             below = self.entries(prime, range(size), new, first, middle)[0, 0]
-            table = np.vstack((table, below)) if known else below
-            self.spend(size**2 * (0.05 + size * _MATRIX_STEP))  # 0.05 to hand an entry to FLINT
-            rank = nmod_mat(table.astype(np.int64).tolist(), int(prime[0])).rank()
-            yield rank, rank < size or size == most
-            size += (size + 1) // 2
+            table = np.vstack((table, below)) if old else below
+            self.spend(size**2 * (0.05 + size * STEP_WORK))  # 0.05 to hand an entry to FLINT
+            rank = int(nmod_mat(table.astype(np.int64).tolist(), int(prime[0])).rank())
+            if rank < size or size == most:
+                return rank
+            size = min(size + (size + 1) // 2, most)
 
 
 def layers(cuts: Cuts, primes: Array, widest: float = inf) -> Iterator[Array]:
@@ -179,7 +169,7 @@ def layers(cuts: Cuts, primes: Array, widest: float = inf) -> Iterator[Array]:
             vectors = np.ones((len(primes), 2 * width, 1))
             for layer, x in zip(found, cuts.points(2 * width)[0], strict=False):
                 vectors = _advanced(vectors, layer, x[: 2 * width], primes)
-        cuts.spend(_LAYER + len(primes) * (8 * width**3 * _MATRIX_STEP + 2 * width * _PIVOT))
+        cuts.spend(_LAYER + len(primes) * (8 * width**3 * STEP_WORK + 2 * width * PIVOT_WORK))
 
         span = None if batch is None else _span_by_gradients(cuts, primes, cut, batch)
         if span is None and batch is not None:
@@ -217,7 +207,7 @@ def least_work(cuts: Cuts, width: int) -> Work:
 def _slopes_costs(cuts: Cuts, width: int, served: int) -> dict[str, Work]:
     """The work for one cut. With gradients, each suffix has its own equations to solve."""
     values = width * (width + 1) * cuts.value_work
-    solving = (width + 1) * (3 * width**3 * _MATRIX_STEP + width * _PIVOT)
+    solving = (width + 1) * (3 * width**3 * STEP_WORK + width * PIVOT_WORK)
     return {
         "differences": 2 * (_CALL + values),
         "gradients": 2 * _GRADIENT_COST * (_CALL + values) / served + solving,
@@ -302,7 +292,7 @@ def _span_by_gradients(cuts: Cuts, primes: Array, cut: int, batch: _Gradients) -
     (_, count, suffixes, prefixes), width = batch.values.shape, batch.vectors.shape[2]
     if width > prefixes:
         return None
-    cuts.spend(count * suffixes * width * (3 * prefixes * width * _MATRIX_STEP + _PIVOT))
+    cuts.spend(count * suffixes * width * (3 * prefixes * width * STEP_WORK + PIVOT_WORK))
     sides = batch.values[0].reshape(count, -1, 1), batch.values[1 + cut].reshape(count, -1, 1)
     equations = np.concatenate((batch.vectors, *sides), axis=2).reshape(-1, prefixes, width + 2)
     solved, pivots = row_reduce(equations, primes)

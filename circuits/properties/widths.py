@@ -37,7 +37,7 @@ def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
         raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
     graph = graph.select(graph.output) if len(graph.outputs) > 1 else graph
     count, cuts, prime = graph.variable_count, Cuts(graph), primes(1, graph.digest)
-    if _rank(cuts, prime, 0, 0, cap, 1) == 0:
+    if cuts.rank(prime, 0, 0, cap) == 0:
         return [0] * (count + 1)
 
     # Build the program from each end for as long as it is narrow.
@@ -55,7 +55,7 @@ def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
     with progress("Finding widths", count + 1 - len(head) - len(tail)) as advance:
         while ranges:
             first, last, guess = ranges.pop()
-            rank = _rank(cuts, prime, first, last, cap, guess)
+            rank = cuts.rank(prime, first, last, cap, guess)
             if rank > cap or first == last:
                 widths[first] = None if rank > cap else rank
                 advance(last - first + 1)
@@ -69,9 +69,3 @@ def _leading_widths(cuts: Cuts, prime: Array, cap: int) -> list[int | None]:
     """The widths up to and including the first that is above the cap."""
     found = (layer.shape[3] for layer in layers(cuts, prime, cap))
     return [1, *(width if width <= cap else None for width in found)]
-
-
-def _rank(cuts: Cuts, prime: Array, first: int, last: int, cap: int, guess: int) -> int:
-    return next(
-        r for r, whole in cuts.ranks(prime, first, last, guess, cap + 1) if whole or r > cap
-    )
