@@ -43,10 +43,10 @@ def describe(described: DescribedGraph) -> tuple[int, Fields]:
     graph, table = described.graph, described.table
     optional = {
         "semantics": table.semantics != Semantics.MULTILINEAR and table.semantics,
-        "parameters": {
-            name: {"shape": shape, "values": list(map(to_text, values))}
+        "parameters": [
+            {"name": name, "shape": shape, "values": list(map(to_text, values))}
             for name, shape, values in table.parameters
-        },
+        ],
         "states": {name: dict(states) for name, states in table.states.items()},
         "notes": described.notes,
     }
@@ -103,7 +103,7 @@ def described_graph(
     and the parameters. It is called for the circuit, and then for each alternative.
     """
     if version == 1:  # other programs may have used these keys for their own ends
-        fields = fields | {"parameters": {}, "alternatives": []}
+        fields = fields | {"parameters": [], "alternatives": []}
     stored = names = texts(request, fields, "variables")
     semantics = fields.get("semantics", Semantics.MULTILINEAR)
     if semantics not in list(Semantics):
@@ -113,12 +113,13 @@ def described_graph(
             raise request.error("a network circuit lists its variables, then their complements")
         names = stored[: len(stored) // 2]
     request.check_distinct(stored, "variables")
-    parameters = _parameters(request, fields.get("parameters", {}))
+    parameters = _parameters(request, fields.get("parameters", []))
     states = _states(request, fields.get("states", {}), len(names))
     table = VariableTable(names, states, Semantics(semantics), parameters)
     inputs, notes = input_names(table), texts(request, {"notes": []} | fields, "notes")
     if parameters:
         request.check_distinct(inputs, "inputs")
+        request.check_distinct((parameter.name for parameter in parameters), "parameters")
     words = chain(stored, inputs, notes, states, *states.values())
     if _SURROGATE.search("".join(words)):
         raise request.error("a name or a note is not valid Unicode")
@@ -129,24 +130,28 @@ def described_graph(
     return DescribedGraph(graph, table, notes, tuple(alternatives))
 
 
-def _parameters(request: Request, groups: Any) -> tuple[Parameter, ...]:
-    form = '"parameters" must be {name: {"shape": [sizes], "values": [a number for each element]}}'
+def _parameters(request: Request, items: Any) -> tuple[Parameter, ...]:
+    """They are a list, since their order matters and programs reorder the keys of an object."""
+    if not isinstance(items, list) or not all(map(_is_parameter, items)):
+        form = '{"name": string, "shape": [sizes], "values": [a number for each element]}'
+        raise request.error(f'"parameters" must be a list of {form}')
+    for item in items:
+        request.check_variable_count(sum(item["shape"]))  # an empty array can have a long side
     try:
-        parameters = tuple(
-            Parameter(name, tuple(group["shape"]), tuple(map(number, list.copy(group["values"]))))
-            for name, group in groups.items()
+        return tuple(
+            Parameter(item["name"], tuple(item["shape"]), tuple(map(number, item["values"])))
+            for item in items
         )
     except InputError as error:
         raise request.error(InputError(f'"parameters": {error}', limit=error.limit)) from None
-    except (AttributeError, KeyError, TypeError):
-        raise request.error(form) from None
-    for _, shape, values in parameters:
-        if len(shape) > _MOST_DIMENSIONS or not all(is_index(size, 1 << 31) for size in shape):
-            raise request.error(form)
-        if prod(shape) != len(values):
-            raise request.error(form)
-        request.check_variable_count(sum(shape))  # an empty array can still have a long side
-    return parameters
+
+
+def _is_parameter(item: Any) -> bool:
+    match item:
+        case {"name": str(), "shape": list(shape), "values": list(values)}:
+            has_sizes = len(shape) <= _MOST_DIMENSIONS and all(is_index(k, 1 << 31) for k in shape)
+            return has_sizes and prod(shape) == len(values)
+    return False
 
 
 def _states(request: Request, groups: Any, count: int) -> dict[str, dict[str, tuple[int, int]]]:

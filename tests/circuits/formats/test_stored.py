@@ -55,6 +55,11 @@ def test_version_2_is_still_read_and_written(tmp_path, suffix):
     assert (tmp_path / f"new{suffix}").read_bytes() == (STORED / f"version2{suffix}").read_bytes()
 
 
+def test_the_order_of_keys_means_nothing(load):
+    text = json.dumps(json.loads((STORED / "version2.json").read_text()), sort_keys=True)
+    assert load("a.json", text).table.parameters == with_parameters().table.parameters
+
+
 def test_a_reader_that_knows_no_parameters_gets_their_defaults():
     stored, values = json.loads((STORED / "version2.json").read_text()), []
     gates = {"add": operator.add, "mul": operator.mul, "div": operator.truediv}
@@ -73,7 +78,7 @@ def test_a_reader_that_knows_no_parameters_gets_their_defaults():
         ('"values": ["3"]', '"values": "3"', '"parameters" must be'),
         ('"values": ["3"]', '"values": ["three"]', "'three' is not"),
         ('"values": ["3"]', '"values": ["4"]', "first 3 nodes"),
-        ('"t":', '"a":', "two inputs are named 'a'"),
+        ('"t",', '"a",', "two inputs are named 'a'"),
         ('"alternatives": [', '"alternatives": [1, ', '"alternatives"'),
         ('["mul", 4, 9', '["div", 4, 9', r"a\.json: a circuit can divide only"),
     ],
