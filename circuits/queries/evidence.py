@@ -43,7 +43,12 @@ def read_evidence(
     [(1, 0), (4, 1), (4, 1)]
     """
     pairs, which = list(HARD_PAIRS), _read_marks(evidence, len(table.names))
-    factors = [(index, HARD_PAIRS[bit]) for index, bit in read_given(table, given)]
+    factors = []
+    for index, bit in read_given(table, given):
+        if which[index] == FREE:
+            which[index] = bit
+        else:
+            factors.append((index, HARD_PAIRS[bit]))
     for index, pair in (*factors, *_read_weights(_Names(table), weights)):
         if (earlier := which[index]) != FREE:
             pair = pair[0] * pairs[earlier][0], pair[1] * pairs[earlier][1]
@@ -56,7 +61,6 @@ def literal_weights(
     table: VariableTable, evidence: Evidence = None, given: ByName = None, weights: ByName = None
 ) -> list[Pair]:
     """Each variable's weights: (if 1, if 0)."""
-    table = getattr(table, "table", table)
     pairs, which = read_evidence(table, evidence, given, weights)
     return [pairs[index] for index in which.tolist()]
 
@@ -114,7 +118,7 @@ def read_rows(table: VariableTable, rows: Any) -> Array:
             odd = min(named.keys() ^ set(table.names))
             raise InputError(f"the columns of the data and the variables differ in {odd!r}")
     if hasattr(rows, "__array__"):
-        rows = np.asarray(rows)
+        rows = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMA(rows) else np.asarray(rows)
         if rows.shape[1:] == (len(table.names),) and rows.dtype.kind in "biuf":
             marks = np.select([rows == 0, rows == 1, rows != rows], [IS_ZERO, IS_ONE, FREE], -1)
             if not (marks < 0).any():
@@ -181,10 +185,9 @@ class _Names:
 
     def single(self, name: object) -> int | None:
         text, indices = str(name), self.table.indices
-        for spelling in (text, text.strip(), text.replace(" ", "")):
-            if spelling in indices:
-                return indices[spelling]
-        return None
+        if text in indices:
+            return indices[text]
+        return indices.get(text.strip(), indices.get(text.replace(" ", "")))
 
     def elements(self, name: object, where: str) -> list[int]:
         if (index := self.single(name)) is not None:
@@ -256,12 +259,14 @@ def read_given(table: VariableTable, given: ByName) -> Iterator[tuple[int, int]]
         if states := table.states.get(str(name)) or table.states.get(str(name).strip()):
             yield _read_state(str(name), states, str(value).strip())
             continue
-        meanings = _BITS
-        if names.single(name) is None:  # an array, which may leave some elements free
-            meanings = _MARKS
+        assignments: Iterable[tuple[int, Any]]
+        if (single := names.single(name)) is not None:
+            meanings, assignments = _BITS, [(single, value)]
+        else:  # an array, which may leave some elements free
             if isinstance(value, str) and value.strip().lower() not in _MARKS:
                 value = value.split(",") if "," in value else list(value.strip())
-        for index, element in names.assignments(name, value, "the evidence"):
+            meanings, assignments = _MARKS, names.assignments(name, value, "the evidence")
+        for index, element in assignments:
             if (text := str(element).strip()).lower() not in meanings:
                 raise InputError(
                     f"the evidence sets {table.names[index]} to {text!r}; expected one of 0, 1"

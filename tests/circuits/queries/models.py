@@ -5,6 +5,8 @@ from fractions import Fraction
 from itertools import product
 from math import prod
 
+import numpy as np
+
 from circuits.circuit import Circuit
 from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
@@ -133,3 +135,19 @@ def coins(n, chance="1/10"):
     for factor in builder.gates(ADD, builder.constant(1 - Fraction(chance)), rises):
         root = builder.gate(MUL, root, factor)
     return Circuit(builder.finish(root), names(n))
+
+
+def determinant(kernel, reverse=True):
+    """det(I + diag(x)(L − I)) by elimination. Pivots from the last row up give it poles."""
+    n = len(kernel)
+    builder = Builder(n)
+    x, diagonal = builder.variables, np.diag_indices(n)
+    entries = np.vectorize(builder.constant, [np.int32])(kernel)
+    rows = builder.gates(MUL, x[:, None], entries)
+    rows[diagonal] = builder.gates(ADD, rows[diagonal], builder.gates(SUB, ONE, x))
+    rows, result = (rows[::-1], builder.constant((-1) ** (n // 2))) if reverse else (rows, ONE)
+    while len(rows):
+        result = builder.gate(MUL, result, rows[0, 0])
+        factors = builder.gates(DIV, rows[1:, :1], rows[0, 0])
+        rows = builder.gates(SUB, rows[1:, 1:], builder.gates(MUL, factors, rows[:1, 1:]))
+    return Model(builder.finish(result), names(n))

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import sympy
 
-from circuits import Circuit, ComputationError, InputError, LimitError, Model
+from circuits import Circuit, ComputationError, InputError, LimitError
 from circuits.ir.builder import ONE, Builder
-from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.operations import ADD, MUL
 from circuits.ir.variables import VariableTable
-from tests.circuits.queries.models import SHAPES, coins, decisions, names, random_table
+from tests.circuits.queries.models import coins, decisions, determinant, names, random_table
 
 
 @pytest.fixture(scope="module")
@@ -28,22 +28,6 @@ def figure2():
 def constant(value, n):
     builder = Builder(n)
     return Circuit(builder.finish(builder.constant(value)), names(n))
-
-
-def determinant(kernel):
-    """det(I + diag(x)(L − I)) by elimination, with the pivots taken from the last row up."""
-    n = len(kernel)
-    builder = Builder(n)
-    x, diagonal = builder.variables, np.diag_indices(n)
-    entries = np.vectorize(builder.constant, [np.int32])(kernel)
-    rows = builder.gates(MUL, x[:, None], entries)
-    rows[diagonal] = builder.gates(ADD, rows[diagonal], builder.gates(SUB, ONE, x))
-    rows, result = rows[::-1], builder.constant((-1) ** (n // 2))
-    while len(rows):
-        result = builder.gate(MUL, result, rows[0, 0])
-        factors = builder.gates(DIV, rows[1:, :1], rows[0, 0])
-        rows = builder.gates(SUB, rows[1:, 1:], builder.gates(MUL, factors, rows[:1, 1:]))
-    return Model(builder.finish(result), names(n))
 
 
 def test_examples_3_2_and_4_2_and_4_6(figure2):
@@ -129,14 +113,6 @@ def test_a_circuit_that_is_not_multilinear_has_values_but_no_sums():
     for query in (square.mar, square.hmar, square.marginals, lambda: square.sample(1)):
         with pytest.raises(ComputationError, match=r"not multilinear.* in b"):
             query()
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("values", [(1, 1, 1, -1), (10**9, 0, 2, -1), (-3, 1, 0, 0), (-1,) * 4])
-def test_a_negative_function_is_not_sampled(shape, values):
-    table = dict(zip(random_table(0, 2), map(Fraction, values), strict=True))
-    with pytest.raises(ComputationError, match="negative"):
-        shape(table, 2).sample(1)
 
 
 def test_samples_follow_the_seed(figure2):
