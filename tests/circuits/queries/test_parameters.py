@@ -34,7 +34,7 @@ def example(semantics=Semantics.MULTILINEAR, pole=False):
     first = builder.gate(ADD, a[0], builder.gate(MUL, a[1], x0))
     second = builder.gate(ADD, a[2], builder.fold(MUL, [w, w, x1]))
     top = builder.gate(ADD, builder.gate(MUL, first, second), builder.fold(MUL, [x0, x2, a[3], w]))
-    root = builder.gate(DIV, top, builder.gate(ADD, ONE, w))
+    root = builder.gate(MUL, top, builder.gate(DIV, ONE, builder.gate(ADD, ONE, w)))
     if pole:
         root = builder.gate(MUL, builder.gate(DIV, root, x1), x1)
     table = VariableTable(tuple(names(3)), {}, semantics, PARAMETERS)

@@ -30,7 +30,7 @@ STRATEGIES = ["top_down", "sweep", "floats", "exact"]
 
 
 class Digits:
-    """A source whose uniform reals begin with the first digits of 1/3, which floats cannot judge."""
+    """A source whose uniform reals begin with the digits of 1/3, which floats cannot judge."""
 
     def __init__(self):
         self._rest = np.random.default_rng(0)

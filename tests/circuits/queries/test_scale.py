@@ -7,7 +7,7 @@ from math import comb, inf, log, log1p
 
 import numpy as np
 import pytest
-from flint import fmpq_poly
+from flint import fmpq, fmpq_poly
 
 from circuits import Circuit, ComputationError, LimitError, Model, configured
 from circuits.evaluation.univariate import coefficients
@@ -56,7 +56,7 @@ def spanning_trees(vertices):
     "powers",
     [
         [([2, -3], 1510)],
-        [([0, 0, "1/2", 3], 100), ([0, -2], 3), (["2/3"], 5), ([5, 0, 1], 600), ([], 0)],
+        [([0, 0, fmpq(1, 2), 3], 100), ([0, -2], 3), ([fmpq(2, 3)], 5), ([5, 0, 1], 600), ([], 0)],
     ],
 )
 def test_coefficients_of_a_product(strategy, wanted, powers):
