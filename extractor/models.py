@@ -1,28 +1,53 @@
 """A program as a model: its verified trace answers every query, and no circuit is built."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NoReturn
 
 from flint import fmpq
 
-from circuits.ir.builder import ZERO, Builder
+from circuits.domains.residues import PRIME_BITS
+from circuits.evaluation.modular import lane_work
+from circuits.ir.graph import Graph
+from circuits.ir.variables import VariableTable, default_values
 from circuits.model import Model
+from circuits.properties.identity import identical
 from circuits.queries.evidence import ByName, Evidence, literal_weights
+from circuits.support.cost import ranked
 from circuits.support.errors import InputError
 from circuits.support.rationals import to_fraction
 from circuits.support.settings import configured
-from extractor.branch import generic_trace, has_branches, origin_trace
-from extractor.concolic.runs import Run
-from extractor.verification.audit import Audit
-from extractor.verification.identities import without_poles
-from extractor.verification.report import Refuted, Verification
-from extractor.verification.sides import Free, Subject, as_algorithm, sides_of
+from circuits.support.wording import option
+from extractor.branch import traces_for
+from extractor.concolic.runs import Run, Runner
+from extractor.divisions.cancel import cancelled, cancelling_work
+from extractor.verification import (
+    Free,
+    Subject,
+    Verification,
+    as_algorithm,
+    check_semantics,
+    verify_program,
+)
+from realram.trace import Algorithm, Trace
 
-__all__ = ["as_algorithm", "half_domain_mar", "model", "refuse_on_half_domain"]
+_BITS_PER_VARIABLE = 10  # the usual length of an answer, where constants have a few digits
 
 
 class VerifiedModel(Model):
+    """A model that came from a program, with the `verification` that it passed."""
+
     verification: Verification
+
+    def __init__(
+        self,
+        graph: Graph,
+        table: VariableTable,
+        alternatives: Sequence[Graph],
+        verification: Verification,
+    ) -> None:
+        super().__init__(graph, table, verification.caveats, alternatives)
+        vars(self).update(verification=verification)
 
 
 def model(
@@ -34,29 +59,52 @@ def model(
     semantics: str = "multilinear",
     seed: int | None = None,
 ) -> VerifiedModel:
-    """The queries of Proposition 5.3, answered by replaying a trace. Raises `Refuted`."""
+    """The queries of Proposition 5.3, answered by replaying a verified trace.
+
+    `domain` says where the program claims to compute p, and `free` names parameters that stay
+    symbolic. Raises `Refuted` or `Undecided`.
+
+    >>> model(lambda x: 1 - (1 - x[0]) * (1 - x[1]), n=2).mar()
+    Fraction(3, 1)
+    """
+    meaning = check_semantics(semantics, domain)
     with configured(seed=seed):
-        [side] = sides_of([program], n)
-        trace = generic_trace(side)
-        audit = Audit([side], [trace], total=False)
-        audit.check_traces()
-        if audit.witness:
-            raise Refuted(audit.verification())
-        # Hard evidence is costly at poles. If they stay, a branch near the origin has few.
-        graph = without_poles(trace.arithmetic)
-        if graph.divides and (near := origin_trace(side, trace)):
-            audit.check(side, Run(near.point, near))
-            trace, graph = near, without_poles(near.arithmetic)
-        if has_branches(audit.base(side)):
-            audit.hunt()
-    if audit.witness:
-        raise Refuted(audit.verification())
-    # Divisions are often there to keep floating point accurate.
-    alternatives = [] if graph is trace.arithmetic else [trace.arithmetic]
-    caveats = [fault.cause for fault in audit.faults.values() if fault.kind != "fault"]
-    verified = VerifiedModel(graph, side.variables, caveats + audit.notes, alternatives)
-    vars(verified)["verification"] = audit.verification()
-    return verified
+        algorithm = as_algorithm(program, n, free)
+        traces = traces_for(algorithm, domain=domain)
+        verification = verify_program(algorithm, traces, domain, faults=False)
+        verification.require()
+        # Hard evidence is costly at a pole, and the branch near the origin has the fewest.
+        traced = _defined_at_defaults(algorithm, traces[0])
+        graph = _for_queries(traced)
+    table = VariableTable(algorithm.variables, semantics=meaning, parameters=algorithm.parameters)
+    # The trace is kept, as its divisions are often there to keep floating point accurate.
+    return VerifiedModel(graph, table, [] if graph is traced else [traced], verification)
+
+
+def _defined_at_defaults(algorithm: Algorithm, trace: Trace) -> Graph:
+    """The traced graph, or that of the defaults' own branch if they make a pivot of it zero."""
+    point = trace.point[: len(trace.variables)] + default_values(trace.parameters)
+    if trace.parameters and Run(point, trace).is_pole_of(trace.arithmetic):
+        run = Runner(algorithm, trace).at(point)
+        if not run.fault and identical(run.branch.arithmetic, trace.arithmetic):
+            return run.branch.arithmetic
+    return trace.arithmetic
+
+
+def _for_queries(graph: Graph) -> Graph:
+    """The graph with its divisions cancelled, if they all do and one query would repay the work.
+
+    A sum at a pole, or by Hamming weight, is interpolated from about n points, each modulo enough
+    primes for the answer. So it costs about n² passes, while cancelling costs a fixed amount for
+    each gate. At the size where the choice changes, the two strategies cost the same.
+    """
+    if graph.divides:
+        count = graph.variable_count
+        passes = count * (1 + count * _BITS_PER_VARIABLE / PRIME_BITS)
+        costs = {"trace": passes * lane_work(graph), "cancel": cancelling_work(graph)}
+        if ranked("query_graph", costs)[0] == "cancel" and (plain := cancelled(graph)) is not None:
+            return min(plain, graph, key=lane_work)
+    return graph
 
 
 def half_domain_mar(
@@ -74,18 +122,17 @@ def half_domain_mar(
     if weights:
         refuse_on_half_domain("virtual evidence")
     algorithm = as_algorithm(program, n)
-    names = Model(Builder(len(algorithm.variables)).finish(ZERO), algorithm.variables)
-    literals = literal_weights(names, evidence, given, None)
+    literals = literal_weights(VariableTable(algorithm.variables), evidence, given)
     if any(one + zero == 0 for one, zero in literals):
         return Fraction(0)
     free = sum(one == zero for one, zero in literals)
     point = [fmpq(one) / (one + zero) for one, zero in literals]
-    return to_fraction(algorithm.value(point) * 2**free)
+    return to_fraction(algorithm.value([*point, *default_values(algorithm.parameters)]) * 2**free)
 
 
 def refuse_on_half_domain(query: str) -> NoReturn:
     raise InputError(
-        f"{query} needs the polynomial outside {{0, 1/2, 1}}^n, but --domain half says that the "
-        "program is right only there. That gives MAR alone (Lemma 3.6): the stronger queries can "
-        "be #P-hard where MAR is easy (Section 4.1)"
+        f"{query} needs the polynomial outside {{0, 1/2, 1}}^n, but {option('domain', 'half')} "
+        "says that the program is right only there. That gives MAR alone (Lemma 3.6): the stronger "
+        "queries can be #P-hard where MAR is easy (Section 4.1)"
     )

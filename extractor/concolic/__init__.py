@@ -1,1 +1,1 @@
-"""Reaching the branches that random points miss."""
+"""Concolic search: run an algorithm, negate one of its comparisons, and solve for a new input."""

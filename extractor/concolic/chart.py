@@ -1,4 +1,8 @@
-"""Moving a point while chosen conditions keep their values, by solving each for a variable."""
+"""Moving a point while chosen conditions keep their values.
+
+Each such condition is solved for one input, and the solution is substituted into the graph. The
+inputs that are left are then coordinates on the surface where all those conditions hold: a chart.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +12,7 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import exact_values
+from circuits.evaluation.modular import primes, rational_residues, residues
 from circuits.ir.builder import Builder
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR
@@ -15,10 +20,10 @@ from circuits.support.cost import Budget
 from circuits.support.kernels import Array
 from circuits.support.rationals import Point
 from extractor.concolic.lines import Ratio, restrict
-from extractor.concolic.runs import moved, probe
+from extractor.concolic.points import moved
 
 _STEP = fmpq(1, 1009)  # not round, so that it meets no pole
-_CANDIDATES = 4
+_CANDIDATES = 4  # inputs to try: each costs a fit, and a condition mostly has one degree in all
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Chart:
     """The outputs of `graph` are some conditions, then the `solved` variables.
 
     All are functions of the other variables, so the solved coordinates of `point` mean nothing.
+    A free parameter counts as a variable here.
     """
 
     graph: Graph
@@ -36,18 +42,20 @@ class Chart:
     def conditions(self) -> Array:
         return self.graph.outputs[: len(self.graph.outputs) - len(self.solved)]
 
-    def part(self, conditions: list[int]) -> Graph:
-        return self.graph.select(self.graph.outputs[conditions])
+    def part(self, outputs: list[int]) -> Graph:
+        return self.graph.select(self.graph.outputs[outputs])
 
-    def variables_of(self, condition: int) -> list[int]:
-        part = self.part([condition])
+    def variables_of(self, output: int) -> list[int]:
+        part = self.part([output])
         return list(part.left[part.op == VAR].tolist())
 
     def moved_by(self, variable: int) -> list[int]:
-        """The conditions whose values change with this variable."""
-        other = moved(self.point, variable, self.point[variable] + _STEP)
-        change = np.abs(probe(self.graph, self.point)[0] - probe(self.graph, other)[0])
-        return list(np.flatnonzero((change[: len(self.conditions)] > 0).any(axis=1)).tolist())
+        """The outputs whose values change with this variable. A mistake only misguides a walk."""
+        moduli = np.repeat(primes(1, self.graph.digest), 2)
+        lanes = rational_residues((*self.point, self.point[variable] + _STEP), moduli).copy()
+        lanes[variable, 1] = lanes[-1, 1]
+        values, _ = residues(self.graph, moduli, lanes[:-1])
+        return list(np.flatnonzero(np.abs(values[:, 0] - values[:, 1]) > 0).tolist())
 
     def at(self, variable: int, value: fmpq) -> "Chart":
         return replace(self, point=moved(self.point, variable, value))
@@ -61,9 +69,9 @@ class Chart:
                 lifted[variable] = value
         return tuple(lifted)
 
-    def holding(self, condition: int, variables: Sequence[int], budget: Budget) -> "Chart | None":
-        """Keep the condition's value, by solving for the first variable where it has degree 1."""
-        part = self.part([condition])
+    def holding(self, output: int, variables: Sequence[int], budget: Budget) -> "Chart | None":
+        """Keep the output's value, by solving for the first variable in which it has degree 1."""
+        part = self.part([output])
         for variable in variables[:_CANDIDATES]:
             [line] = restrict(part, self.point, variable, budget, degree=1)
             if line and line.degree == 1:
@@ -87,6 +95,7 @@ class Chart:
         return self._solving(builder, variable, solution)
 
     def pinned(self, variable: int) -> "Chart":
+        """Keep the variable where it is."""
         builder = Builder(len(self.point))
         return self._solving(builder, variable, builder.constant(self.point[variable]))
 

@@ -1,9 +1,10 @@
-"""One traced run at a point: how it ended, which tests were ties, and what it cost."""
+"""One traced run at a point: how it ended, and which of its comparisons were ties."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from flint import fmpq
@@ -11,72 +12,60 @@ from flint import fmpq
 from circuits.evaluation.exact import exact_values
 from circuits.evaluation.modular import primes, random_residues, rational_residues, residues
 from circuits.ir.graph import Graph
+from circuits.support.cost import Work
 from circuits.support.errors import ComputationError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.rationals import Point
-from circuits.support.settings import configured, random_source, settings
-from realram.errors import Fault, Place
-from realram.trace import Algorithm, Relation, Trace
+from circuits.support.settings import configured, digest_of, random_source, settings
+from realram.errors import Fault
+from realram.trace import Relation, Trace
 
-LANES = 4
-# An irrational point is approximated to CLOSE_BITS; there, what is below NEGLIGIBLE counts as zero.
+# A value that is not zero vanishes modulo one random prime with a chance below 2^-16, so four
+# primes give the stated 2^-64.
+PRIMES = 4
+# An irrational point is approximated to CLOSE_BITS. There, a value below NEGLIGIBLE counts as
+# zero. Half of the bits are a margin for the error to grow in, and the rest still tell zero from
+# any constant of ordinary length.
 CLOSE_BITS = 600
 NEGLIGIBLE = fmpq(1, 1 << CLOSE_BITS // 2)
 
-
-def cost(trace: Trace) -> float:
-    """The work of tracing this branch and checking it."""
-    size = len(trace.graph) / 8 + len(trace.graph.constants) + 2 * len(trace.relations)
-    return 600 + 5 * len(trace.point) + size + trace.effort / 200
-
-
-def tightened(**limits: int) -> AbstractContextManager[None]:
-    """Lower limits for a block; one that the user has set lower stays."""
-    return configured(**{name: min(to, getattr(settings(), name)) for name, to in limits.items()})
+# A run is cut off once it passes these limits, which take about a second to reach, plus a multiple
+# of the traced run. Other branches of an algorithm are seldom longer by more than a small factor.
+_SPARE_STEPS, _SPARE_GATES, _SPARE_BITS = 100_000_000, 100_000, 1 << 20
+_LONGER = 16
 
 
-def patience(trace: Trace | None) -> dict[str, int]:
-    """The limits that cut off a run that is far longer than this one."""
-    if trace is None:
-        return {}
-    return {
-        "max_steps": 100_000_000 + 16 * trace.effort,
-        "max_gates": 100_000 + 16 * len(trace.graph),
-        "max_bits": 1 << 20,
-    }
+class Traceable(Protocol):
+    def trace(self, point: Sequence[fmpq], zeros: Sequence[int] = ()) -> Trace: ...
 
 
-def random_point(count: int, source: np.random.Generator, bits: int = 16) -> Point:
-    """Distinct short fractions between 0 and 1."""
-    half = 1 << min(60, bits + count.bit_length())
-    return tuple(fmpq(2 * k + 1, 2 * half) for k in source.choice(half, count, False).tolist())
+class Fingerprints(NamedTuple):
+    """Each output of a graph modulo PRIMES primes: (outputs, primes), and NaN at a pole.
 
-
-def moved(point: Point, variable: int, value: fmpq) -> Point:
-    return (*point[:variable], value, *point[variable + 1 :])
-
-
-def probe(graph: Graph, point: Point) -> tuple[Array, Array]:
-    """Residues of each output at `point`, and at a random point that the seed fixes.
-
-    Both have LANES columns, one for each prime; a column is NaN where a divisor vanishes.
+    `here` is at a run's point. `anywhere` is at a random point, so it identifies the function.
     """
-    moduli = primes(LANES)
-    anywhere = random_residues(len(point), moduli, random_source("probe"))
-    both = np.hstack((rational_residues(point, moduli), anywhere))
-    values, defined = residues(graph, np.tile(moduli, 2), both)
-    values[:, ~defined] = np.nan
-    return values[:, :LANES], values[:, LANES:]
+
+    here: Array
+    anywhere: Array
+
+
+def differ(first: Array, second: Array) -> bool:
+    """Whether two rows of residues differ modulo a prime at which both are defined."""
+    return bool((np.abs(first - second) > 0).any())
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`trace` goes up to the fault, if there is one. An `irrational` point is approximate."""
+    """`trace` goes up to the fault, if there is one. An `irrational` point is approximate.
+
+    `salt` is the digest of the graph that this run will be compared with.
+    """
 
     point: Point
     trace: Trace | None
     fault: ComputationError | None = None
     irrational: bool = False
+    salt: int = 0
 
     @property
     def cut_off(self) -> bool:
@@ -88,22 +77,46 @@ class Run:
         return self.trace
 
     @cached_property
-    def residues(self) -> tuple[Array, Array]:
-        return probe(self.branch.graph, self.point)
+    def _draw(self) -> int:
+        """The primes depend on all that is compared, so no constant can be chosen to fit them."""
+        return digest_of(self.branch.graph.digest, self.salt, self.point)
+
+    @cached_property
+    def primes(self) -> Array:
+        return primes(PRIMES, self._draw)
+
+    @cached_property
+    def _lanes(self) -> Array:
+        source = random_source("fingerprints", self._draw)
+        anywhere = random_residues(len(self.point), self.primes, source)
+        return np.hstack((rational_residues(self.point, self.primes), anywhere))
+
+    def fingerprints_of(self, graph: Graph) -> Fingerprints:
+        values, defined = residues(graph, np.tile(self.primes, 2), self._lanes)
+        values[:, ~defined] = np.nan
+        return Fingerprints(values[:, :PRIMES], values[:, PRIMES:])
+
+    def is_pole_of(self, graph: Graph) -> bool:
+        return bool(np.isnan(self.fingerprints_of(graph).here).all())
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        """Row 0 is the result, and row 1 + i is the value that condition i tests."""
+        return self.fingerprints_of(self.branch.graph)
 
     @cached_property
     def varies(self) -> Array:
-        """For each condition, whether its value is other than zero identically."""
-        return np.asarray((self.residues[1][1:] > 0).any(axis=1))
+        """For each condition, whether its value is anything but the zero function."""
+        return np.asarray((self.fingerprints.anywhere[1:] > 0).any(axis=1))
 
     @cached_property
     def ties(self) -> Array:
-        """For each condition, whether its value is zero here, without being zero identically."""
+        """For each condition, whether its value is zero here, without being the zero function."""
         relations = self.branch.relations
         may_tie = (relations == Relation.ZERO) | (relations == Relation.NONPOSITIVE)
         if not may_tie.any():
             return may_tie
-        return may_tie & self.varies & ~(self.residues[0][1:] > 0).any(axis=1)
+        return may_tie & self.varies & ~(self.fingerprints.here[1:] > 0).any(axis=1)
 
     @property
     def has_interior(self) -> bool:
@@ -111,30 +124,57 @@ class Run:
         return self.fault is None and not self.irrational and not self.ties.any()
 
 
-def run_at(algorithm: Algorithm, point: Point, zeros: Sequence[int] = ()) -> Run:
-    """Trace at `point`; the conditions numbered in `zeros` take their value as zero."""
-    try:
-        trace = algorithm.trace(point, zeros)
-    except (Fault, LimitError) as fault:
-        return Run(point, getattr(fault, "trace", None), fault, bool(zeros))
-    return Run(point, trace, None, bool(zeros))
+@dataclass(frozen=True)
+class Runner:
+    """Runs an algorithm, and cuts off a run that is far longer than the one that gave `base`."""
 
+    algorithm: Traceable
+    base: Trace | None = None
+    salt: int = 0
 
-def run_near(algorithm: Algorithm, point: Point) -> Run:
-    """The run at the irrational point that `point` approximates."""
-    zeros: list[int] = []
-    while not (run := run_at(algorithm, point, zeros)).cut_off and run.trace is not None:
-        start = zeros[-1] + 1 if zeros else 0
+    def limits(self) -> AbstractContextManager[None]:
+        if self.base is None:
+            return configured()
+        return tightened(
+            max_steps=_SPARE_STEPS + _LONGER * self.base.effort,
+            max_gates=_SPARE_GATES + _LONGER * len(self.base.graph),
+            max_bits=_SPARE_BITS,
+        )
+
+    def at(self, point: Point, zeros: Sequence[int] = ()) -> Run:
+        """Trace at `point`. The conditions numbered in `zeros` take their value as zero."""
         try:
-            values = exact_values(run.trace.graph.select(run.trace.tested[start:]), point)
-        except ComputationError:
-            break
-        small = [start + i for i, value in enumerate(values) if 0 < abs(value) < NEGLIGIBLE]
-        if not small:
-            break
-        zeros.append(small[0])
-    return run
+            with self.limits():
+                return Run(point, self.algorithm.trace(point, zeros), None, bool(zeros), self.salt)
+        except (Fault, LimitError) as fault:
+            return Run(point, getattr(fault, "trace", None), fault, bool(zeros), self.salt)
+
+    def near(self, point: Point) -> Run:
+        """The run at the irrational point that `point` approximates.
+
+        The first tested value that is negligible is taken as zero, and the run is repeated.
+        """
+        zeros: list[int] = []
+        while not (run := self.at(point, zeros)).cut_off and run.trace is not None:
+            start = zeros[-1] + 1 if zeros else 0
+            try:
+                with self.limits():
+                    values = exact_values(run.trace.graph.select(run.trace.tested[start:]), point)
+            except ComputationError:
+                break
+            small = [start + i for i, value in enumerate(values) if 0 < abs(value) < NEGLIGIBLE]
+            if not small:
+                break
+            zeros.append(small[0])
+        return run
 
 
-def place_of(trace: Trace, condition: int) -> Place:
-    return trace.places[int(trace.sites[condition])]
+def tracing_work(trace: Trace) -> Work:
+    """The work of tracing this branch and checking it. The factors are fitted to measured runs."""
+    size = len(trace.graph) / 8 + len(trace.graph.constants) + 2 * len(trace.relations)
+    return 800 + 5 * len(trace.point) + size + trace.effort / 200
+
+
+def tightened(**limits: int) -> AbstractContextManager[None]:
+    """Lower limits for a block. One that the user has set lower still stays."""
+    return configured(**{name: min(to, getattr(settings(), name)) for name, to in limits.items()})

@@ -1,8 +1,14 @@
 """Checking that programs and circuits compute one multilinear polynomial."""
 
-from extractor.verification.checks import check_multilinear, verify, verify_circuit
+from extractor.verification.checks import (
+    check_multilinear,
+    check_semantics,
+    verify,
+    verify_circuit,
+    verify_program,
+)
 from extractor.verification.report import Refuted, Undecided, Unverified, Verification, Witness
-from extractor.verification.sides import Free, Subject, as_algorithm
+from extractor.verification.subjects import Free, Subject, as_algorithm
 
 __all__ = [
     "Free",
@@ -14,6 +20,8 @@ __all__ = [
     "Witness",
     "as_algorithm",
     "check_multilinear",
+    "check_semantics",
     "verify",
     "verify_circuit",
+    "verify_program",
 ]

@@ -1,24 +1,42 @@
-"""The verifier's entry points."""
+"""The verifier's entry points, and the order of its checks.
 
-from collections.abc import Sequence
+The traced branch must be multilinear. Then the corners are checked, since sums of f depend on them
+alone, then the other branches that a concolic search reaches, and last, on request, all branches.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from circuits.ir.variables import Semantics
 from circuits.model import Model
 from circuits.properties.identity import identical
 from circuits.support.errors import InputError
-from circuits.support.rationals import to_rational
 from circuits.support.settings import configured
-from extractor.branch import generic_trace
-from extractor.verification import witnesses
-from extractor.verification.audit import Audit
-from extractor.verification.cube import verify_on_cube
-from extractor.verification.identities import (
-    holds_without_proviso,
-    quickly_nonaffine,
+from circuits.support.wording import option
+from extractor.branch import (
+    box_of,
+    check_domain,
+    chosen_trace,
+    extended_algorithm,
+    extension_trace,
+    generic_trace,
 )
-from extractor.verification.report import Verification
-from extractor.verification.sides import Free, Side, Subject, sides_of
+from extractor.concolic.conditions import CornerConditions, has_comparisons
+from extractor.verification import witnesses
+from extractor.verification.branches import BranchChecker
+from extractor.verification.corners import Coverage, check_corners
+from extractor.verification.cube import verify_on_cube
+from extractor.verification.multilinearity import quickly_nonaffine
+from extractor.verification.proviso import needs_proviso
+from extractor.verification.report import Verification, Witness
+from extractor.verification.subjects import (
+    Free,
+    GraphAlgorithm,
+    ModelUnderTest,
+    Subject,
+    models_under_test,
+)
 from realram.trace import Algorithm, Trace
 
 
@@ -30,6 +48,7 @@ def verify(
     on: Literal["everywhere", "cube"] = "everywhere",
     domain: str = "all",
     free: Free = (),
+    semantics: str = "multilinear",
     prove: bool = False,
     total: bool = False,
     branch: Sequence[object] | None = None,
@@ -38,78 +57,225 @@ def verify(
 ) -> Verification:
     """Check that a model computes a multilinear polynomial, or that two compute the same one.
 
-    A model is a program, a Python function of `n` numbers, or a circuit. `on="cube"` compares two
-    on {0,1}ⁿ only. `prove` covers every branch, `total` makes a fault a refutation, and `branch`
-    checks the branch of that point alone. `names` are the models' names in messages.
+    A model is a program, a Python function of `n` numbers, or a circuit. `domain` says where the
+    programs claim to be right, and `on="cube"` compares two models on {0, 1}ⁿ only. `prove` covers
+    every branch, `total` makes a fault a refutation, and `branch` checks the branch of that point
+    alone. `names` are the models' names in messages.
+
+    >>> verify(lambda x: abs(1 + x[0] * x[1]), n=2).verdict
+    'refuted'
+    >>> verify(lambda x: abs(1 + x[0] * x[1]), n=2, domain="unit").verdict
+    'tested'
     """
     if on not in ("everywhere", "cube"):
         raise InputError(f"models are compared 'everywhere' or on the 'cube', not on {on!r}")
-    if on == "cube" and (second is None or branch is not None):
-        raise InputError("a comparison on the cube takes two models, and no branch")
+    if on == "cube" and second is None:
+        raise InputError("a comparison on the cube takes two models")
+    if "cube" in (on, domain) and branch is not None:
+        raise InputError("a check on the cube follows every branch, so it takes none")
+    meaning = check_semantics(semantics, domain)
     with configured(seed=seed):
-        sides = sides_of([first] if second is None else [first, second], n, names)
-        if on == "cube":
-            return verify_on_cube(sides, prove=prove, total=total)
-        if branch is None:
-            traces = [generic_trace(side) for side in sides]
-        elif len(branch) != len(sides[0].variables):
-            count = len(sides[0].variables)
-            raise InputError(f"the branch's point has {len(branch)} coordinates, not {count}")
-        else:
-            traces = [side.trace(tuple(map(to_rational, branch))) for side in sides]
-        return _verify_traces(sides, traces, hunt=branch is None, prove=prove, total=total)
+        subjects = [first] if second is None else [first, second]
+        models = models_under_test(subjects, n, names, free, meaning)
+        if "cube" in (on, domain) and second is not None:
+            result = verify_on_cube(models, prove=prove, total=total)
+            return _with_notes(result, models)
+        if domain == "cube" and not isinstance(source := models[0].source, GraphAlgorithm):
+            return verify_program(source, [extension_trace(source)], domain, prove, total)
+        traces = [
+            generic_trace(model.algorithm, domain=domain)
+            if branch is None
+            else chosen_trace(model.algorithm, branch, domain)
+            for model in models
+        ]
+        return _verify_traces(models, traces, domain, branch is not None, prove, total)
+
+
+def check_semantics(semantics: str, domain: str) -> Semantics:
+    """The polynomial that a program is said to compute, if that fits the domain."""
+    check_domain(domain)
+    if semantics not in (Semantics.MULTILINEAR, Semantics.GENERATING):
+        raise InputError(f"the semantics is 'multilinear' or 'generating', not {semantics!r}")
+    if semantics == Semantics.GENERATING and domain == "cube":
+        raise InputError(
+            f"{option('domain', 'cube')} says that the program gives f itself, and "
+            f"{option('semantics', 'generating')} that it gives another polynomial; drop one"
+        )
+    return Semantics(semantics)
 
 
 def check_multilinear(
     algorithm: Algorithm, trace: Trace, *, domain: str = "all"
 ) -> Verification | None:
     """A refutation, if a cheap test finds that the traced branch is not multilinear."""
-    variable = quickly_nonaffine(trace.arithmetic)
-    if variable is None:
+    [model] = models_under_test([algorithm])
+    _require_result(model, trace)
+    if domain == "cube" or (variable := quickly_nonaffine(trace.arithmetic)) is None:
         return None
-    return Verification("refuted", witnesses.not_affine(sides_of([algorithm])[0], variable, trace))
+    witness = witnesses.not_affine(model, variable, trace, box_of(domain, len(model.variables)))
+    hints = tuple(_hints(witness, model, trace, domain))
+    return _with_notes(Verification("refuted", witness, hints=hints), [model])
+
+
+def verify_program(
+    algorithm: Algorithm,
+    traces: Sequence[Trace],
+    domain: str,
+    prove: bool = False,
+    total: bool = False,
+    faults: bool = True,
+) -> Verification:
+    """`verify`, for an algorithm with the traces of `traces_for`.
+
+    Without `faults`, no search is made where it could only find a zero divisor.
+    """
+    *others, trace = traces
+    if domain == "cube":
+        if not has_comparisons(trace):
+            return _by_construction(algorithm)
+        algorithm = extended_algorithm(algorithm) or algorithm
+    models = models_under_test([algorithm])
+    return _verify_traces(models, [trace], domain, False, prove, total, others, faults)
 
 
 def verify_circuit(
     algorithm: Algorithm,
-    traces: Sequence[Trace] | Trace,
+    traces: Sequence[Trace],
     circuit: Model,
     *,
     domain: str = "all",
     one_branch: bool = False,
-    hunt: bool = True,
     prove: bool = False,
     total: bool = False,
+    hunt: bool = True,
 ) -> Verification:
-    """`verify`, for an algorithm that is traced already."""
-    *others, trace = [traces] if isinstance(traces, Trace) else traces
-    trace = next((t for t in others if not identical(t.arithmetic, circuit.stored)), trace)
-    if domain == "cube" and identical(trace.arithmetic, circuit.stored):
-        return Verification("proved")
-    hunt = hunt and not one_branch
-    sides = sides_of([algorithm, circuit])
-    traces = [trace, sides[1].trace(trace.point)]
-    return _verify_traces(sides, traces, hunt=hunt, prove=prove, total=total)
+    """`verify`, for an algorithm with the traces of `traces_for` and a circuit made from one."""
+    traces, one_branch = [traces] if isinstance(traces, Trace) else traces, one_branch or not hunt
+    *others, trace = traces
+    stored = GraphAlgorithm(circuit.stored, algorithm.variables, algorithm.parameters)
+    if domain == "cube":
+        if not has_comparisons(trace) and identical(trace.arithmetic, circuit.stored):
+            # The construction is exact, but a plan that rebuilds its graph is only tested.
+            is_rebuilt = circuit.stored.digest != trace.arithmetic.digest
+            proviso = is_rebuilt and needs_proviso([trace.arithmetic, circuit.stored])
+            return replace(_by_construction(algorithm), identity=is_rebuilt, proviso=proviso)
+        plain = GraphAlgorithm(
+            trace.arithmetic, stored.variables, stored.parameters, algorithm.name
+        )
+        models = models_under_test([extended_algorithm(algorithm) or plain, stored])
+    else:
+        models = models_under_test([algorithm, stored])
+    pair = [trace, stored.trace(trace.point)]
+    return _verify_traces(models, pair, domain, one_branch, prove, total, others)
+
+
+def _by_construction(algorithm: Algorithm) -> Verification:
+    result = Verification("proved", corners=1 << len(algorithm.variables), every_corner=True)
+    return _with_notes(result, models_under_test([algorithm]))
 
 
 def _verify_traces(
-    sides: Sequence[Side], traces: Sequence[Trace], *, hunt: bool, prove: bool, total: bool
+    models: Sequence[ModelUnderTest],
+    traces: Sequence[Trace],
+    domain: str,
+    one_branch: bool,
+    prove: bool,
+    total: bool,
+    others: Sequence[Trace] = (),
+    faults: bool = True,
 ) -> Verification:
-    """The traced branches must be equal and multilinear, and every other branch must agree."""
+    """`traces` has one branch of each model, and `others` are more branches of the first."""
     if prove:
-        if not hunt:
+        if one_branch:
             raise InputError("a proof covers every branch, so it cannot be limited to one")
         from extractor.verification.proof import prove_all  # z3 is optional, and slow to import
-    audit = Audit(sides, traces, total, prove)
-    audit.check_traces()
-    if hunt:
-        audit.hunt()
-    if audit.witness:
-        return audit.verification()
-    gap = prove_all(audit) if prove else None
+    for model, trace in zip(models, traces, strict=True):
+        _require_result(model, trace)
+    checker = BranchChecker(models, traces, domain, total)
+    checker.check_traces(others)
+    coverages = [Coverage(domain == "cube" or not has_comparisons(trace)) for trace in traces]
+    for number, model in enumerate([] if one_branch else models):
+        if not checker.witness and domain != "cube":
+            coverages[number] = check_corners(checker, model)
+        if not checker.witness and (faults or has_comparisons(traces[number])):
+            checker.search(model)
+    gap = prove_all(checker) if prove and not checker.witness else None
+    result = Verification(
+        "tested",
+        faults=tuple(checker.faults.values()),
+        branches=max(1, len(checker.branches)),
+        every_corner=all(coverage.is_complete for coverage in coverages),
+        notes=tuple(checker.notes),
+    )
+    if witness := checker.witness:
+        wrong = checker.wrong_model
+        hints = _hints(witness, wrong, checker.base(wrong), domain) if wrong else ()
+        result = replace(result, verdict="refuted", witness=witness, hints=tuple(hints))
+        return _with_notes(replace(result, every_corner=False), models)
     if prove and not gap:
-        return audit.verification("proved")
-    if gap and not audit.witness:
-        audit.notes.append(f"not proved: {gap}")
-    proviso = not holds_without_proviso([trace.arithmetic for trace in traces])
-    return replace(audit.verification(), proviso=proviso)
+        result = replace(result, verdict="proved", every_corner=True)
+    else:
+        notes = (*result.notes, f"not proved: {gap}") if gap else result.notes
+        proviso = needs_proviso([trace.arithmetic for trace in traces])
+        result = replace(result, identity=True, proviso=proviso, notes=notes)
+    is_open = not one_branch and domain != "cube" and result.verdict == "tested"
+    for model, coverage in zip(models, coverages, strict=True):
+        if is_open and (doubt := _doubt(checker, model, coverage)):
+            result = replace(result, verdict="undecided", doubt=doubt, hints=(_cube_hint(model),))
+    return _with_notes(replace(result, irrational=checker.irrational), models)
+
+
+def _require_result(model: ModelUnderTest, trace: Trace) -> None:
+    if not trace.has_result:
+        raise InputError(f"{model.name} ends without returning a result")
+
+
+def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) -> str | None:
+    """Why the traced polynomial cannot be taken for f, if it cannot.
+
+    A definition such as "1 if the queens are safe" computes 0 on nearly every branch, so testing
+    can hardly refute it. It is known by tests whose outcomes do not show in the arithmetic.
+    """
+    if coverage.is_complete and not coverage.has_faults:
+        return None
+    conditions = CornerConditions(checker.base(model))
+    unchecked = f"its 2^{len(model.variables)} corners are too many to check"
+    if coverage.is_complete:
+        unchecked = "it faults at a corner"
+    if (ignored := conditions.ignored_variable) is not None:
+        name = model.variables[ignored]
+        return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
+    is_uniform = not coverage.has_faults and model.number not in checker.has_other_results
+    if is_uniform and len(conditions.bit_tests):
+        return (
+            f"{model.name} tests its variables as bits, no branch that uses the outcomes was "
+            f"reached, and {unchecked}"
+        )
+    return None
+
+
+def _hints(witness: Witness, model: ModelUnderTest, trace: Trace, domain: str) -> Iterator[str]:
+    """The narrower claims that a refuted program may still meet."""
+    if model.is_graph or domain == "cube":
+        return
+    # A traced branch that is not affine is so everywhere, wherever its witness lies.
+    point = trace.point if witness.kind == "not affine" else witness.inputs
+    if point not in box_of("unit", len(model.variables)):
+        yield (
+            f"this point is outside [0, 1]^n; if {model.name} is meant for probabilities only, "
+            f"use {option('domain', 'unit')}"
+        )
+    conditions = CornerConditions(trace)
+    tests_bits = len(conditions.bit_tests) or conditions.ignored_variable is not None
+    if tests_bits or witness.kind == "not affine":
+        yield _cube_hint(model)
+
+
+def _cube_hint(model: ModelUnderTest) -> str:
+    return f"if {model.name} only defines f on bits, use {option('domain', 'cube')}"
+
+
+def _with_notes(result: Verification, models: Sequence[ModelUnderTest]) -> Verification:
+    """Add what the runs of a Python function have noted, such as a float that met a real."""
+    noted = [note for model in models for note in getattr(model.source, "notes", ())]
+    return replace(result, notes=tuple(dict.fromkeys([*result.notes, *noted])))

@@ -1,141 +1,241 @@
-"""Comparing two models on {0,1}ⁿ only. Off the cube, either may do anything."""
+"""Comparing two models on {0, 1}ⁿ only. Off the cube, either may do anything.
+
+There are three strategies. `enumerate` runs both at every corner. `extend` builds the multilinear
+extension of each and tests the two for identity, which covers every corner at a cost that follows
+the states of the programs. Where neither is affordable, `sample` compares some corners.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, product
+from functools import cached_property
+from itertools import islice
 
-import numpy as np
 from flint import fmpq
 
-from circuits.evaluation.modular import primes, random_residues, residues
-from circuits.model import Model
+from circuits.ir.graph import Graph
+from circuits.ir.variables import default_values
 from circuits.properties.identity import identical
-from circuits.support.errors import ComputationError
+from circuits.support.cost import SECOND, Work, ranked
 from circuits.support.progress import progress
-from circuits.support.rationals import Point
+from circuits.support.rationals import Point, nearest_float
 from circuits.support.settings import random_source
-from extractor.concolic.runs import Run, cost, patience, random_point, run_at, tightened
-from extractor.concolic.search import Hunt, random_corners
+from extractor.concolic.conditions import CornerConditions
+from extractor.concolic.points import EVERYWHERE, corner_number, random_corners, random_point
+from extractor.concolic.runs import Run, Runner, tracing_work
+from extractor.concolic.search import Search, searching_work
 from extractor.verification import witnesses
-from extractor.verification.audit import Findings, hunting_work
-from extractor.verification.identities import holds_without_proviso, nonaffine
+from extractor.verification.branches import Findings
+from extractor.verification.corners import (
+    ROUNDING,
+    Table,
+    corner_table,
+    differing_corner,
+    extension_of,
+)
+from extractor.verification.multilinearity import nonaffine
+from extractor.verification.proviso import needs_proviso
 from extractor.verification.report import Verification
-from extractor.verification.sides import Side
+from extractor.verification.subjects import ModelUnderTest
 from realram.errors import Fault
 from realram.trace import Trace
 
-_ENUMERATION_WORK = 6_000_000
-_PROOF_WORK = 100_000_000
-_SAMPLING_WORK = 1_000_000
-_LEAST_SAMPLES = 16
-_BITS = (fmpq(0), fmpq(1))
+# What one model may take: a short wait by default, and a long one when a proof is asked for.
+_WORK, _PROOF_WORK = 6 * SECOND, 100 * SECOND
+_TABLE_WORK = 10  # for each corner, the least that a run and its place in the table cost
+_EXTENSION_WORK = SECOND / 2  # an extension's cost is unknown beforehand, and this is a usual one
+_SAMPLING_WORK = SECOND
+_LEAST_SAMPLES = 16  # the six extreme corners and ten others, however long a run takes
 
 
-def _replay_cost(trace: Trace) -> float:
-    """A plain run is cheaper than a traced one. A circuit takes no steps, and is cheaper yet."""
-    return cost(trace) / 2 if trace.steps else 100 + len(trace.graph) / 100
-
-
-def _finished(side: Side, corner: Point) -> Run:
-    run = run_at(side, corner)
-    if run.fault and run.cut_off:
-        raise run.fault
-    return run
+def verify_on_cube(models: Sequence[ModelUnderTest], *, prove: bool, total: bool) -> Verification:
+    """Compare two models at the corners, by the first strategy that is affordable."""
+    cube = _Cube(models, total, _PROOF_WORK if prove else _WORK)
+    strategies = {"enumerate": cube.enumerate, "extend": cube.extend, "sample": cube.sample}
+    costs = {"enumerate": min(_TABLE_WORK << cube.count, cube.work), "extend": _EXTENSION_WORK}
+    if cube.parameters:  # a table is for one value of the parameters, and so proves less
+        costs["enumerate"] = cube.work
+    for name in ranked("cube", costs | {"sample": 2 * cube.work}):
+        if (result := strategies[name]()) or cube.witness:
+            break
+    if cube.witness:
+        result = Verification("refuted", cube.witness, corners=len(cube.compared))
+    assert result is not None
+    return replace(result, faults=tuple(cube.faults.values()))
 
 
 class _Cube(Findings):
-    def __init__(self, sides: Sequence[Side], total: bool) -> None:
+    """Each strategy gives its verdict, or None if it cannot finish or has found a witness."""
+
+    def __init__(self, models: Sequence[ModelUnderTest], total: bool, work: Work) -> None:
         super().__init__(total)
-        self.sides, self.count = sides, len(sides[0].variables)
+        self.models, self.count, self.work = models, len(models[0].variables), work
+        self.parameters = default_values(models[0].parameters)
         self.compared: set[str] = set()
         corners = islice(random_corners(self.count, random_source("cube")), 2)
-        self.starts = [[_finished(side, corner) for side in sides] for corner in corners]
+        self.starts = [[self._first_run(model, corner) for model in models] for corner in corners]
         traces = [run.trace for runs in self.starts for run in runs if run.trace]
-        self.longest = max(traces, key=cost, default=None)
-        self.cost = 1 + sum(map(_replay_cost, traces)) / len(self.starts)
-        self.polynomials = [self._polynomial(side) for side in sides]
+        self.longest = max(traces, key=tracing_work, default=None)
+        self.corner_work = 1 + sum(map(_replay_work, traces)) / len(self.starts)
 
-    def _polynomial(self, side: Side) -> Trace | None:
-        """A branch with interior, if the model has one and it is multilinear."""
-        with tightened(**patience(self.longest)):
-            run = run_at(side, random_point(self.count, random_source("branch")))
-        is_multilinear = run.has_interior and nonaffine([run.branch.arithmetic]) is None
-        return run.branch if is_multilinear else None
+    def enumerate(self) -> Verification | None:
+        tables = []
+        for model in sorted(self.models, key=lambda model: model.is_graph):
+            if (table := self._table(model)) is None:
+                return None
+            tables.append(table)
+        pairs = enumerate(zip(*tables, strict=True))
+        unequal = {number: (a, b) for number, (a, b) in pairs if a is None or a != b}
+        # Exact runs decide where the tables disagree. Mere rounding comes last, as work allows.
+        doubtful = sorted(unequal, key=lambda number: _is_close(*unequal[number]))
+        allowed = int(self.work / self.corner_work)
+        self._compare(corner_number(number, self.count) for number in doubtful[:allowed])
+        if not self.compared and len(unequal) == len(tables[0]):
+            self._raise_first_fault()
+        rest = [unequal[number] for number in doubtful[allowed:]]
+        is_exact = not (rest or self.faults or self.parameters)
+        notes = ("the free parameters were at their defaults",) * bool(self.parameters)
+        return Verification(
+            "proved" if is_exact else "tested",
+            corners=len(tables[0]),
+            every_corner=all(_is_close(*pair) for pair in rest),
+            notes=notes,
+        )
 
-    def _value(self, side: Side, corner: Point) -> fmpq | None:
+    def extend(self) -> Verification | None:
+        graphs = []
+        for model in self.models:
+            if (graph := self._extension(model)) is None:
+                return None
+            graphs.append(graph)
+        if not identical(*graphs):
+            self._compare_where_different(*graphs)
+            return None
+        proviso = needs_proviso(graphs)
+        is_total = not self.faults and not any(map(self._may_divide_by_zero, self.models))
+        verdict = Verification("proved" if is_total else "tested", corners=1 << self.count)
+        return replace(verdict, identity=True, proviso=proviso, every_corner=True)
+
+    def sample(self) -> Verification | None:
+        first, second = (trace and trace.arithmetic for trace in self._polynomials)
+        result = Verification("tested", notes=(f"the 2^{self.count} corners are too many",))
+        if first and second and identical(first, second):
+            result = replace(result, identity=True, proviso=needs_proviso([first, second]))
+        elif first and second:
+            self._compare_where_different(first, second)
+        samples = _LEAST_SAMPLES + int(_SAMPLING_WORK / self.corner_work)
+        self._compare(islice(random_corners(self.count, random_source("cube")), samples))
+        self._compare(self._searched_corners())
+        if not self.compared and not self.witness:
+            self._raise_first_fault()
+        return replace(result, corners=len(self.compared))
+
+    def _first_run(self, model: ModelUnderTest, corner: Point) -> Run:
+        run = Runner(model).at(corner + self.parameters)
+        if run.fault and run.cut_off:
+            raise run.fault
+        return run
+
+    def _raise_first_fault(self) -> None:
+        """A model that faults wherever it is tried has shown nothing, so that is an error."""
+        if fault := next((run.fault for run in self.starts[0] if run.fault), None):
+            raise fault
+
+    @cached_property
+    def _polynomials(self) -> list[Trace | None]:
+        """For each model a branch with interior, if it has one and that is multilinear."""
+        point = random_point(self.count + len(self.parameters), random_source("branch"))
+        runs = [Runner(model, self.longest).at(point) for model in self.models]
+        return [
+            run.branch if run.has_interior and nonaffine([run.branch.arithmetic]) is None else None
+            for run in runs
+        ]
+
+    def _table(self, model: ModelUnderTest) -> Table | None:
+        if not model.is_graph:
+            return corner_table(model, self.work)
+        if 1 << self.count > self.work / _replay_work(model.trace(self.starts[0][0].point)):
+            return None
+        corners = (corner_number(number, self.count) for number in range(1 << self.count))
+        return [model.value(corner + self.parameters) for corner in corners]
+
+    def _only_branch(self, model: ModelUnderTest) -> Trace | None:
+        """The multilinear branch that every corner takes, if there is one."""
+        trace = self._polynomials[model.number or 0]
+        return trace if trace and CornerConditions(trace).hold_everywhere else None
+
+    def _may_divide_by_zero(self, model: ModelUnderTest) -> bool:
+        trace = self._only_branch(model)
+        return trace is not None and not model.is_graph and trace.graph.divides
+
+    def _extension(self, model: ModelUnderTest) -> Graph | None:
+        if trace := self._only_branch(model):
+            return trace.arithmetic
         try:
-            return side.value(corner)
+            return None if model.is_graph else extension_of(model, self.work)
+        except Fault as fault:
+            self._compare(iter(model.corners_at(fault)))
+            return None
+
+    def _compare_where_different(self, first: Graph, second: Graph) -> None:
+        """Two polynomials that agree at the parameters' defaults differ at random values."""
+        others = random_point(len(self.parameters), random_source("parameters"))
+        for values in dict.fromkeys([self.parameters, others]):
+            corner = differing_corner(first.bound(values), second.bound(values))
+            self._compare(iter([corner]), values)
+
+    def _compare(self, corners: Iterator[Point], parameters: Point | None = None) -> None:
+        """Run both models exactly. At a fault, a model's polynomial stands in for it."""
+        with progress("Comparing corners") as advance:
+            while not self.witness and (corner := next(corners, None)) is not None:
+                point = corner + (self.parameters if parameters is None else parameters)
+                values = [self._value(model, point) for model in self.models]
+                first, second = (
+                    self._stand_in(model) if value is None else model
+                    for model, value in zip(self.models, values, strict=True)
+                )
+                if first and second and not self.witness:
+                    self.compared.add("".join(map(str, corner)))
+                    if values[0] is None or values[0] != values[1]:
+                        self.witness = witnesses.difference(first, second)(point)
+                advance(1)
+
+    def _value(self, model: ModelUnderTest, point: Point) -> fmpq | None:
+        try:
+            return model.value(point)
         except Fault as fault:
             if fault.limit:
                 raise
-            self.faulted(side, Run(corner, None, fault), self._extension(side), None)
+            if self.is_new_fault(model, run := Run(point, None, fault)):
+                found = witnesses.fault(
+                    model, run, Runner(model), EVERYWHERE, self._stand_in(model)
+                )
+                self.add_fault(model, run, found)
             return None
 
-    def _extension(self, side: Side) -> Side | None:
+    def _stand_in(self, model: ModelUnderTest) -> ModelUnderTest | None:
         """The polynomial that a program computes around its poles."""
-        trace = self.polynomials[side.number or 0]
+        trace = self._polynomials[model.number or 0]
         if trace is None or not trace.arithmetic.divides:
             return None
-        model = Model(trace.arithmetic, side.variables)
-        return Side(f"the traced branch of {side.name}", None, model, side.variables)
+        return model.stand_in(trace.arithmetic, f"the traced branch of {model.name}")
 
-    def compare(self, corners: Iterator[Point], total: int | None = None) -> None:
-        with progress("Comparing corners", total) as advance:
-            while not self.witness and (corner := next(corners, None)) is not None:
-                values = [self._value(side, corner) for side in self.sides]
-                pair = [
-                    self._extension(side) if value is None else side
-                    for side, value in zip(self.sides, values, strict=True)
-                ]
-                if pair[0] and pair[1] and not self.witness:
-                    self.compared.add("".join(map(str, corner)))
-                    if values[0] is None or values[0] != values[1]:
-                        self.witness = witnesses.difference(pair[0], pair[1])(corner)
-                advance(1)
-
-    def hunted(self) -> Iterator[Point]:
+    def _searched_corners(self) -> Iterator[Point]:
         for runs in self.starts:
-            for side, start in zip(self.sides, runs, strict=True):
+            for model, start in zip(self.models, runs, strict=True):
                 if start.trace is not None:
-                    work, limits = hunting_work(start.trace) / 2, patience(self.longest)
-                    hunt = Hunt(side, start, work, limits, cube=True)
-                    yield from (run.point for run in hunt if not run.cut_off)
+                    work = searching_work(start.trace) / len(self.starts)
+                    search = Search(Runner(model, self.longest), start, work, corners=True)
+                    yield from (run.point[: self.count] for run in search if not run.cut_off)
 
 
-def _differing_corner(first: Trace, second: Trace) -> Point:
-    """A corner where multilinear polynomials differ: fix each variable so that they still do."""
-    count = len(first.point)
-    moduli = np.repeat(primes(1), 2)
-    point = np.repeat(random_residues(count, moduli[:1], random_source("corner")), 2, axis=1)
-    for variable in range(count):
-        point[variable] = (0, 1)
-        a, b = (residues(trace.arithmetic, moduli, point)[0][0] for trace in (first, second))
-        point[variable] = a[0] == b[0]
-    return tuple(_BITS[int(bit)] for bit in point[:, 0])
+def _replay_work(trace: Trace) -> Work:
+    """A plain run costs about half of a traced one. A circuit takes no steps, and costs less."""
+    return tracing_work(trace) / 2 if trace.steps else 100 + len(trace.graph) / 100
 
 
-def verify_on_cube(sides: Sequence[Side], *, prove: bool, total: bool) -> Verification:
-    """Enumerate the corners while that is cheap; beyond it, use the identity, sample and hunt."""
-    cube = _Cube(sides, total)
-    corners = 1 << cube.count
-    result = Verification("tested", identity=False)
-    if corners <= (_PROOF_WORK if prove else _ENUMERATION_WORK) / cube.cost:
-        cube.compare(product(_BITS, repeat=cube.count), corners)
-        result = result if cube.faults else Verification("proved")
-    else:
-        first, second = cube.polynomials
-        if first and second and identical(first.arithmetic, second.arithmetic):
-            proviso = not holds_without_proviso([first.arithmetic, second.arithmetic])
-            result = Verification("tested", proviso=proviso)
-        elif first and second:
-            with suppress(ComputationError):
-                cube.compare(iter([_differing_corner(first, second)]))
-        samples = _LEAST_SAMPLES + int(_SAMPLING_WORK / cube.cost)
-        cube.compare(islice(random_corners(cube.count, random_source("cube")), samples), samples)
-        cube.compare(cube.hunted())
-        result = replace(result, notes=(f"the 2^{cube.count} corners are too many to enumerate",))
-    if not cube.compared and not cube.witness:
-        raise next(run.fault for run in cube.starts[0] if run.fault)
-    found = Verification("refuted", cube.witness) if cube.witness else result
-    return replace(found, faults=tuple(cube.faults.values()), corners=len(cube.compared))
+def _is_close(first: fmpq | float | None, second: fmpq | float | None) -> bool:
+    """Whether two entries of tables differ by no more than the rounding of a float among them."""
+    if first is None or second is None or float not in (type(first), type(second)):
+        return False
+    a, b = (t if isinstance(t, float) else nearest_float(t) for t in (first, second))
+    return abs(a - b) <= ROUNDING * max(abs(a), abs(b))

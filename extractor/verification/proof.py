@@ -1,17 +1,26 @@
-"""Covering the whole computation tree, with z3 to find a point on each branch or show it empty."""
+"""Covering the whole computation tree, with z3 to find a point on each branch or show it empty.
 
-from time import monotonic
+What is left to cover is kept as a list of regions, each a conjunction of polynomial conditions. A
+run inside a region settles its own branch, and splits the rest by the first condition that fails.
+Every identity is shown by writing it out, so a finished proof involves no chance.
+"""
+
 from typing import Any
 
 from flint import fmpq, fmpq_mpoly
 
-from circuits.support.errors import InputError
+from circuits.domains.rational_functions import RationalFunction
+from circuits.evaluation.expansion import expand
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import SUB
+from circuits.support.cost import SECOND, Budget
+from circuits.support.errors import InputError, LimitError
 from circuits.support.progress import progress
 from circuits.support.rationals import to_rational
-from extractor.concolic.runs import CLOSE_BITS, Run, patience, run_at, run_near, tightened
-from extractor.verification.audit import Audit
-from extractor.verification.expansion import Quotient, Unproved, expand
-from extractor.verification.sides import Side
+from extractor.concolic.runs import CLOSE_BITS, Run, tracing_work
+from extractor.verification.branches import BranchChecker
+from extractor.verification.subjects import ModelUnderTest
 from realram.trace import Relation
 
 try:
@@ -19,100 +28,123 @@ try:
 except ImportError:
     raise InputError('a proof needs z3: run pip install ".[prove]" in the checkout') from None
 
-SECONDS = 30
-_VARIABLES = 1000
-_TERMS = 5000
-_DEGREE = 200
+PROOF_WORK = 30 * SECOND  # a proof that is not done by then has mostly far to go
+_Z3_STEP_WORK = 1.0  # one of z3's own counted steps, as measured on determinants
+_Z3_NODE_WORK = 30  # making one term through its Python interface
+# z3's procedure is doubly exponential in the variables, and a single step of it is not counted
+# by size. Beyond these figures it is hopeless, and could overrun the budget by far.
+_VARIABLES, _TERMS, _DEGREE = 1000, 5000, 200
 
 Formula = Any
 
 
-def prove_all(audit: Audit) -> str | None:
-    """Check every branch of every side. Returns why the proof is incomplete, if it is."""
+class _Unproved(Exception):
+    """Why a proof cannot be finished."""
+
+
+def prove_all(checker: BranchChecker, budget: Budget | None = None) -> str | None:
+    """Check every branch of every model. Returns why the proof is incomplete, if it is."""
     try:
-        if len(audit.sides[0].variables) > _VARIABLES:
-            raise Unproved(f"there are more than {_VARIABLES:,} variables")
-        prover = _Prover(audit)
-        for side in audit.sides:
-            prover.cover(side)
-    except Unproved as gap:
+        prover = _Prover(checker, budget or Budget(PROOF_WORK))
+        for model in checker.models:
+            prover.cover(model)
+    except _Unproved as gap:
         return str(gap)
     return prover.gap
 
 
 class _Prover:
-    def __init__(self, audit: Audit) -> None:
-        self.audit, self.deadline = audit, monotonic() + SECONDS
+    def __init__(self, checker: BranchChecker, budget: Budget) -> None:
+        self.checker, self.budget = checker, budget
         self.gap: str | None = None
-        [self.polynomial] = expand(audit.graph, self.deadline)
-        above, below = self.polynomial.numerator, self.polynomial.denominator
-        if not below.is_constant() or max(above.degrees(), default=0) > 1:
-            raise Unproved("the traced branch is not multilinear")
+        count, inputs = checker.graph.variable_count, checker.graph.input_count
+        if inputs > _VARIABLES:
+            raise _Unproved(f"there are more than {_VARIABLES:,} variables")
+        [(above, below)] = self._expand(checker.graph)
+        if (
+            max(below.degrees()[:count], default=0) > 0
+            or max(above.degrees()[:count], default=0) > 1
+        ):
+            raise _Unproved("the traced branch is not multilinear")
+        self.denominator = below
         self.context = z3.Context()  # the default one cannot be shared by threads
-        names = range(len(audit.sides[0].variables))
-        self.variables = [z3.Real(f"x{i}", self.context) for i in names]
+        self.inputs = [z3.Real(f"x{i}", self.context) for i in range(inputs)]
+        self.bounds = [
+            z3.And(self.inputs[i] >= 0, self.inputs[i] <= 1) for i in checker.box.bounded
+        ]
+        self._z3_steps = 0
 
-    def cover(self, side: Side) -> None:
-        """Split what is left of each region by the conditions of one run inside it."""
-        base = self.audit.base(side)
-        regions = self._settle(side, Run(base.point, base), [])
+    def cover(self, model: ModelUnderTest) -> None:
+        base = self.checker.base(model)
+        regions = self._settle(model, Run(base.point, base), [])
         with progress("Proving") as advance:
-            while regions and not self.audit.witness:
+            while regions and not self.checker.witness:
                 region = regions.pop()
-                if run := self._run_within(side, region):
-                    regions += self._settle(side, run, region)
+                if run := self._run_within(model, region):
+                    regions += self._settle(model, run, region)
                     advance(1)
-        if self.audit.witness:
-            raise Unproved("it is refuted")
+        if self.checker.witness:
+            raise _Unproved("it is refuted")
 
-    def _settle(self, side: Side, run: Run, region: list[Formula]) -> list[list[Formula]]:
+    def _settle(
+        self, model: ModelUnderTest, run: Run, region: list[Formula]
+    ) -> list[list[Formula]]:
         """Check the run's branch, and return the parts of the region that lie outside it."""
         if run.cut_off or run.trace is None:
-            raise Unproved("a run was cut off")
-        result, *tested = expand(run.trace.graph, self.deadline)
+            raise _Unproved("a run was cut off")
+        error, *tested = self._expand(_with_error(run.trace.graph, self.checker.graph))
         relations = map(Relation, run.trace.relations.tolist())
-        path = [
-            self._condition(value, relation)
-            for value, relation in zip(tested, relations, strict=True)
-        ]
+        path = [self._condition(*pair) for pair in zip(tested, relations, strict=True)]
         if run.fault:
-            is_wrong = self.audit.total
-        else:
-            error = (result - self.polynomial).numerator
-            is_wrong = error != 0 and bool(self._run_within(side, [*path, self._term(error) != 0]))
+            is_wrong = self.checker.total
+        elif is_wrong := error.numerator != 0:
+            differs = [self._term(part) != 0 for part in (error.numerator, self.denominator)]
+            is_wrong = self._run_within(model, path + differs) is not None
         if is_wrong:
-            self.gap = "a branch is wrong, but no rational point of it was found"
+            self.gap = "a branch differs somewhere, but no point that refutes it was found"
         known, outside = {formula.get_id() for formula in region}, []
         for condition, opposite in zip(path, map(_opposite, path), strict=True):
             if opposite.get_id() in known:
-                raise Unproved("a branch with irrational points could not be entered")
+                raise _Unproved("a branch with irrational points could not be entered")
             if condition.get_id() not in known:
                 outside.append([*region, opposite])
                 region = [*region, condition]
                 known.add(condition.get_id())
         return outside
 
-    def _run_within(self, side: Side, region: list[Formula]) -> Run | None:
-        """Run, and check, at some point of the region; None if it is empty."""
+    def _run_within(self, model: ModelUnderTest, region: list[Formula]) -> Run | None:
+        """Run, and check, at some point of the region. None if it is empty."""
         solver = z3.SolverFor("QF_NRA", ctx=self.context)
-        solver.set(timeout=max(1, int(1000 * (self.deadline - monotonic()))))
-        solver.add(*region)
+        solver.set(rlimit=max(1, int(self.budget.left / _Z3_STEP_WORK)))
+        solver.add(*self.bounds, *region)
         answer = solver.check()
+        steps = solver.statistics().get_key_value("rlimit count")  # of the whole context
+        self.budget.spend(
+            _Z3_STEP_WORK * (steps - self._z3_steps) + tracing_work(self.checker.base(model))
+        )
+        self._z3_steps = steps
         if answer == z3.unsat:
             return None
         if answer == z3.unknown:
             if "interrupted from keyboard" in solver.reason_unknown():
                 raise KeyboardInterrupt
-            late = monotonic() + 0.1 > self.deadline
-            raise Unproved("the time ran out" if late else "z3 could not decide a branch")
-        values = [solver.model().eval(x, model_completion=True) for x in self.variables]
-        is_rational = all(map(z3.is_rational_value, values))
-        with tightened(**patience(self.audit.base(side))):
-            run = (run_at if is_rational else run_near)(side, tuple(map(_approximation, values)))
-        self.audit.check(side, run)
+            is_spent = self.budget.left <= 0
+            raise _Unproved(
+                "it takes too much work" if is_spent else "z3 could not decide a branch"
+            )
+        values = [solver.model().eval(x, model_completion=True) for x in self.inputs]
+        runner, point = self.checker.runner(model), tuple(map(_approximation, values))
+        run = runner.at(point) if all(map(z3.is_rational_value, values)) else runner.near(point)
+        self.checker.check(model, run)
         return run
 
-    def _condition(self, value: Quotient, relation: Relation) -> Formula:
+    def _expand(self, graph: Graph) -> list[RationalFunction]:
+        try:
+            return expand(graph, self.budget)
+        except LimitError:
+            raise _Unproved("it takes too much work") from None
+
+    def _condition(self, value: RationalFunction, relation: Relation) -> Formula:
         """The denominator is not zero, by the earlier conditions on divisors."""
         term = self._term(value.numerator)
         if relation in (Relation.POSITIVE, Relation.NONPOSITIVE):
@@ -122,14 +154,21 @@ class _Prover:
 
     def _term(self, polynomial: fmpq_mpoly) -> Formula:
         if len(polynomial) > _TERMS or polynomial.total_degree() > _DEGREE:
-            raise Unproved("a condition is too large for z3")
+            raise _Unproved("a condition is too large for z3")
         terms = [z3.RealVal(0, self.context)]
         for powers, coefficient in polynomial.terms():
-            factors = [
-                x for x, power in zip(self.variables, powers, strict=True) for _ in range(power)
-            ]
+            factors = [x for x, k in zip(self.inputs, powers, strict=True) for _ in range(k)]
+            self.budget.spend(_Z3_NODE_WORK * (2 + len(factors)))
             terms.append(z3.Product(z3.RealVal(str(coefficient), self.context), *factors))
         return z3.Sum(terms)
+
+
+def _with_error(branch: Graph, polynomial: Graph) -> Graph:
+    """The graph of a trace, with its result replaced by the result minus the polynomial."""
+    builder = Builder.like(branch)
+    outputs = builder.include(branch)[branch.outputs]
+    outputs[0] = builder.gate(SUB, outputs[0], builder.include(polynomial)[polynomial.output])
+    return builder.finish(outputs)
 
 
 def _opposite(formula: Formula) -> Formula:
@@ -137,5 +176,5 @@ def _opposite(formula: Formula) -> Formula:
 
 
 def _approximation(value: Any) -> fmpq:
-    rational = value if z3.is_rational_value(value) else value.approx(CLOSE_BITS // 3)
+    rational = value if z3.is_rational_value(value) else value.approx(CLOSE_BITS // 3)  # in digits
     return to_rational(rational.as_string())

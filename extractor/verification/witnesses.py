@@ -3,127 +3,153 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 from flint import fmpq
 
 from circuits.support.errors import ComputationError
 from circuits.support.rationals import Point, to_fraction
-from extractor.concolic.runs import Run, moved, place_of, run_at, tightened
-from extractor.verification.report import Witness
-from extractor.verification.shortening import WORK, Evidence, shortest
-from extractor.verification.sides import Side
+from extractor.concolic.conditions import place_of
+from extractor.concolic.points import Box, moved
+from extractor.concolic.runs import Run, Runner, tightened, tracing_work
+from extractor.verification.report import Kind, Witness
+from extractor.verification.shrinking import SHRINKING_WORK, Evidence, shrunk
+from extractor.verification.subjects import ModelUnderTest
 from realram.errors import Fault, Place
-from realram.trace import Trace
+from realram.trace import Relation, Trace
 
-Filter = Callable[[Point], bool]
-
-NOTE_WORK = WORK / 10  # for shortening a point that refutes nothing
+_FAULT_WORK = SHRINKING_WORK / 10  # a fault refutes nothing, and a program may have several
+_FAULT_VALUE_BITS = 1 << 16  # a longer value of the polynomial is not worth the wait
+_HALVINGS = 20  # two comparisons seldom change their outcomes within a millionth of the way
+# The first value and the step of three equally spaced values of a variable.
 _TRIPLES = [(fmpq(0), fmpq(1)), (fmpq(-1), fmpq(1)), (fmpq(0), fmpq(1, 2)), (fmpq(1), fmpq(1))]
 _UNCONFIRMED = "; residues show this, but no exact run within the limits confirms it"
 
 
-def make(side: Side, point: Point, kind: str, cause: str, **fields: object) -> Witness:
-    return Witness(kind, cause, side.variables, tuple(map(to_fraction, point)), **fields)  # type: ignore[arg-type]
+def witness_at(model: ModelUnderTest, point: Point, kind: Kind, cause: str, **more: Any) -> Witness:
+    values = iter(point)
+    variables = tuple(map(to_fraction, islice(values, len(model.variables))))
+    parameters = tuple(
+        each._replace(values=tuple(islice(values, len(each.values)))) for each in model.parameters
+    )
+    return Witness(kind, cause, model.variables, variables, parameters=parameters, **more)
 
 
-def difference(side: Side, other: Side, only: Filter = lambda point: True) -> Evidence:
+def difference(model: ModelUnderTest, other: ModelUnderTest) -> Evidence:
+    pair = sorted((model, other), key=lambda each: 2 if each.number is None else each.number)
+
     def evidence(point: Point) -> Witness | None:
-        if not only(point):
-            return None
-        pair = sorted((side, other), key=lambda s: 2 if s.number is None else s.number)
-        first, second = (model.read(point) for model in pair)
+        first, second = (each.read(point) for each in pair)
         if first.value == second.value:
             return None
         cause = f"{first.name} and {second.name} differ"
-        return make(side, point, "differs", cause, readings=(first, second))
+        return witness_at(model, point, "differs", cause, readings=(first, second))
 
     return evidence
 
 
 def differing(
-    side: Side,
-    others: Sequence[Side],
-    run: Run,
-    base: Trace,
-    only: Filter = lambda point: True,
-    work: float = WORK,
+    model: ModelUnderTest, others: Sequence[ModelUnderTest], run: Run, runner: Runner, box: Box
 ) -> Witness:
-    """The witness near a run whose branch differs from the polynomial that `others` compute."""
+    """The witness near a run whose result differs from the polynomial that `others` compute."""
     for other in others:
-        if witness := shortest(difference(side, other, only), run, base, work):
-            return _placed(witness, side, base)
-    cause = f"{side.name} and {others[0].name} differ{_UNCONFIRMED}"
-    return _placed(make(side, run.point, "differs", cause), side, base)
+        if witness := shrunk(difference(model, other), run, runner, box):
+            return witness
+    cause = f"{model.name} and {others[0].name} differ{_UNCONFIRMED}"
+    return witness_at(model, run.point, "differs", cause)
 
 
-def not_affine(side: Side, variable: int, trace: Trace) -> Witness:
+def not_affine(model: ModelUnderTest, variable: int, trace: Trace, box: Box) -> Witness:
     """Three equally spaced values of the variable, where the results are not equally spaced."""
-    name = side.variables[variable]
-    cause = f"{side.name} is not affine in {name}, so it computes no multilinear polynomial"
+    name = model.variables[variable]
+    cause = f"{model.name} is not affine in {name}, so it computes no multilinear polynomial"
 
     def along(start: fmpq | None, step: fmpq) -> Evidence:
         def evidence(point: Point) -> Witness | None:
             first = point[variable] if start is None else start
             points = [moved(point, variable, first + i * step) for i in range(3)]
-            readings = tuple(map(side.read, points))
+            if not all(each in box for each in points):
+                return None
+            readings = tuple(map(model.read, points))
             low, middle, high = (reading.value or 0 for reading in readings)
             if low + high == 2 * middle:
                 return None
-            witness = make(side, points[0], "not affine", cause, readings=readings, variable=name)
-            return replace(witness, variables=side.source.variables, point=readings[0].point)
+            found = witness_at(model, points[0], "not affine", cause, variable=name)
+            own = model.source.variables
+            return replace(found, variables=own, point=readings[0].point, readings=readings)
 
         return evidence
 
-    # Round values may leave the branch; small steps from the traced point do not.
+    # Round values may leave the branch. Small steps from the traced point do not.
     small_steps = [(None, fmpq(1, 10**digits)) for digits in (1, 3, 9, 30, 300)]
+    run, runner = Run(trace.point, trace), Runner(model, trace)
     for start, step in _TRIPLES + small_steps:
-        if witness := shortest(along(start, step), Run(trace.point, trace), trace):
+        if witness := shrunk(along(start, step), run, runner, box):
             return witness
-    return make(side, trace.point, "not affine", cause + _UNCONFIRMED, variable=name)
+    return witness_at(model, trace.point, "not affine", cause + _UNCONFIRMED, variable=name)
 
 
-def fault(side: Side, run: Run, polynomial: Side | None, base: Trace | None) -> Witness:
+def fault(
+    model: ModelUnderTest, run: Run, runner: Runner, box: Box, polynomial: ModelUnderTest | None
+) -> Witness:
     """Where the run faults or is cut off, with the polynomial's value there."""
-    cause = getattr(run.fault, "cause", str(run.fault))
     place = getattr(run.fault, "place", None)
 
-    def at(point: Point, kind: str, cause: str) -> Witness:
-        return make(side, point, kind, cause, readings=(side.reading(point, None),), place=place)
+    def at(point: Point, kind: Kind, cause: str) -> Witness:
+        readings = (model.reading(point, None),)
+        return witness_at(model, point, kind, cause, readings=readings, place=place)
 
     def evidence(point: Point) -> Witness | None:
-        again = run_at(side, point)
+        again = runner.at(point)
         if isinstance(again.fault, Fault) and again.fault.place == place and not again.cut_off:
-            return at(point, "fault", f"{side.name} faults: {again.fault.cause}")
+            return at(point, "fault", f"{model.name} faults: {again.fault.cause}")
         return None
 
     if run.cut_off:
-        return at(run.point, "cut off", f"a long run of {side.name} was cut off, unchecked")
-    witness = base and shortest(evidence, run, base, NOTE_WORK)
-    witness = witness or at(run.point, "fault", f"{side.name} faults: {cause}")
-    with suppress(ComputationError), tightened(max_bits=1 << 16):
-        if polynomial:
-            value = polynomial.read(_point(witness))
-            return replace(witness, readings=(*witness.readings, value))
+        return at(run.point, "cut off", f"a long run of {model.name} was cut off, unchecked")
+    witness = run.trace and shrunk(evidence, run, runner, box, _FAULT_WORK)
+    cause = getattr(run.fault, "cause", str(run.fault))
+    witness = witness or at(run.point, "fault", f"{model.name} faults: {cause}")
+    if polynomial:
+        with suppress(ComputationError), tightened(max_bits=_FAULT_VALUE_BITS):
+            return replace(witness, readings=(*witness.readings, polynomial.read(witness.inputs)))
     return witness
 
 
-def _point(witness: Witness) -> Point:
-    return tuple(fmpq(t.numerator, t.denominator) for t in witness.point)
+def deciding_comparison(
+    wrong: Run, runner: Runner, is_wrong: Callable[[Run], bool]
+) -> Place | None:
+    """The comparison that makes the difference between a wrong run and the traced, right one.
+
+    The two may part at many harmless comparisons first, as when they take other pivots. So the
+    wrong point is moved towards the right one for as long as it stays wrong: first coordinate by
+    coordinate, and then by bisection, as in delta debugging (Zeller and Hildebrandt, 2002). The two
+    neighbouring runs that are left part only where it matters.
+    """
+    assert runner.base is not None
+    right = Run(runner.base.point, runner.base)
+    tries = int(SHRINKING_WORK / tracing_work(runner.base))
+    pairs = enumerate(zip(wrong.point, right.point, strict=True))
+    for index in islice((i for i, (a, b) in pairs if a != b), max(0, tries - _HALVINGS)):
+        if is_wrong(run := runner.at(moved(wrong.point, index, right.point[index]))):
+            wrong = run
+    for _ in range(min(_HALVINGS, tries)):
+        run = runner.at(tuple((a + b) / 2 for a, b in zip(wrong.point, right.point, strict=True)))
+        if run.fault:
+            break
+        wrong, right = (run, right) if is_wrong(run) else (wrong, run)
+    return parting(wrong.branch, right.branch)
 
 
-def _placed(witness: Witness, side: Side, base: Trace) -> Witness:
-    with suppress(ComputationError):
-        return replace(witness, place=parting(side.trace(_point(witness)), base))
-    return witness
-
-
-def parting(trace: Trace, base: Trace) -> Place | None:
-    """The first comparison with an outcome that it never has on `base`, or else with another."""
+def parting(trace: Trace, other: Trace) -> Place | None:
+    """The first comparison with an outcome that it never has on `other`, or else with another."""
 
     def outcomes(trace: Trace) -> list[tuple[Place, int]]:
-        return [(place_of(trace, i), r) for i, r in enumerate(trace.relations.tolist())]
+        pairs = enumerate(trace.relations.tolist())
+        return [(place_of(trace, i), r) for i, r in pairs if r != Relation.DIVISOR]
 
-    theirs, ours = outcomes(base), outcomes(trace)
+    theirs, ours = outcomes(other), outcomes(trace)
     changed = [i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
     if not changed:
         return None

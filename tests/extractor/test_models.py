@@ -6,7 +6,7 @@ import pytest
 
 import extractor
 import realram
-from circuits.evaluation import floats
+from circuits.support.cost import using
 from circuits.support.errors import InputError
 
 # Right on {0, 1/2, 1}^n only: the parity of the ones.
@@ -27,12 +27,13 @@ def test_a_long_recurrence_loses_its_poles():
     def odds(x):
         return prod(1 + 2 * t / (1 - t) for t in x) * prod(1 - t for t in x)
 
-    model = extractor.model(odds, n=60)
+    with using(query_graph="cancel"):
+        model = extractor.model(odds, n=60)
     assert not model.graph.divides
     assert model.hmar("1" * 10 + "*" * 50)[10:] == [comb(50, k) << 10 + k for k in range(51)]
 
 
-def test_floats_use_the_divisions_that_keep_them_accurate(monkeypatch):
+def test_floats_use_the_divisions_that_keep_them_accurate():
     def continuant(x):
         ratio = whole = 1 + 2 * x[0]
         for a, b in pairwise(x):
@@ -40,8 +41,9 @@ def test_floats_use_the_divisions_that_keep_them_accurate(monkeypatch):
             whole *= ratio
         return whole
 
-    model, point = extractor.model(continuant, n=900), [0.6] * 900
-    monkeypatch.setattr(floats, "table_values", None)
+    with using(query_graph="cancel"):
+        model, point = extractor.model(continuant, n=900), [0.6] * 900
+    assert [graph.divides for graph in (model.graph, *model.alternatives)] == [False, True]
     assert model.evaluate([point]) == pytest.approx([continuant(point)], rel=1e-9)
 
 

@@ -60,7 +60,7 @@ def test_a_witness_of_high_degree_has_short_values():
     assert witness.values == (1, -1)
 
 
-def test_two_programs_are_compared_and_both_are_hunted():
+def test_two_programs_are_compared_and_both_are_searched():
     plain, other = on(2, "return x[0] * x[1]"), on(2, "return (x[0] + 1) * x[1] - x[1]")
     rare = on(2, "if x[1] == 9 / 7 { return 1 }\nreturn x[0] * x[1]")
     assert verify(plain, other).verdict == "tested"
@@ -96,8 +96,8 @@ def test_functions_and_circuits_are_models():
 def test_a_wrong_circuit_is_refuted():
     program = on(2, "return x[0] * x[1]")
     trace = generic_trace(program)
-    assert verify_circuit(program, trace, circuit_of("a * b")).verdict == "tested"
-    witness = verify_circuit(program, trace, circuit_of("a * b + a / 7")).witness
+    assert verify_circuit(program, [trace], circuit_of("a * b")).verdict == "tested"
+    witness = verify_circuit(program, [trace], circuit_of("a * b + a / 7")).witness
     a, b = witness.point
     assert witness.values == (a * b, a * b + a / 7)
 

@@ -1,6 +1,7 @@
 import pytest
 
 import realram
+from circuits.support.cost import using
 from circuits.support.errors import InputError
 from extractor import verify
 
@@ -14,10 +15,10 @@ def on(count, body):
     return realram.parse(f"param word n = {count}\ninput real x[n]\n{body}")
 
 
-@pytest.mark.parametrize(("count", "verdict"), [(0, "proved"), (5, "proved"), (40, "tested")])
-def test_a_definition_may_fault_off_the_cube(count, verdict):
+@pytest.mark.parametrize("count", [0, 5, 40, 300])
+def test_a_definition_may_fault_off_the_cube(count):
     verification = verify(on(count, SUM + "return s"), on(count, COUNT + "return k"), on="cube")
-    assert verification.verdict == verdict
+    assert (verification.verdict, verification.corners) == ("proved", 2**count)
     assert not verification.faults
 
 
@@ -29,10 +30,11 @@ def test_a_definition_may_fault_off_the_cube(count, verdict):
         SUM + "word k\nwhile k < n and x[k] == k % 2 { k += 1 }\nreturn s + (k == n)",
     ],
 )
-@pytest.mark.parametrize("count", [6, 40])
-def test_a_difference_is_found_at_a_corner(count, wrong):
+@pytest.mark.parametrize(("count", "strategy"), [(6, "enumerate"), (40, "extend"), (40, "sample")])
+def test_a_difference_is_found_at_a_corner(count, strategy, wrong):
     right, wrong = on(count, SUM + "return s"), on(count, wrong)
-    witness = verify(right, wrong, on="cube").witness
+    with using(cube=strategy):
+        witness = verify(right, wrong, on="cube").witness
     assert set(witness.point) <= {0, 1}
     assert witness.values == (sum(witness.point), wrong.run(x=witness.point).result)
     assert witness.values[0] != witness.values[1]
@@ -41,8 +43,8 @@ def test_a_difference_is_found_at_a_corner(count, wrong):
 def test_a_difference_off_the_cube_is_none():
     square = on(40, "real s\nfor i in 0..n { s += x[i] * x[i] }\nreturn s")
     counted = on(40, "word k\nfor i in 0..n { k += x[i] == 1 }\nreturn k")
-    assert verify(on(40, SUM + "return s"), square, on="cube").verdict == "tested"
-    assert verify(on(40, SUM + "return s"), counted, on="cube").verdict == "tested"
+    assert verify(on(40, SUM + "return s"), square, on="cube").verdict == "proved"
+    assert verify(on(40, SUM + "return s"), counted, on="cube").verdict == "proved"
 
 
 def test_at_a_pole_the_polynomial_is_compared():

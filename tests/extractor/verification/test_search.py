@@ -109,22 +109,23 @@ def test_a_shortcut_is_checked_at_a_pole_of_the_traced_branch():
     assert verify(realram.parse(text.format("x[1] * 2"))).verdict == "refuted"
 
 
-def test_a_zero_that_guards_a_divisor_counts_as_a_fault_outside_the_cube_only():
+def test_a_zero_that_guards_a_divisor_must_be_right_on_the_whole_domain():
     text = "input real x[2]\nreal d = x[0] - {}\nif d == 0 {{ return 0 }}\nreturn d * x[1] / d"
-    outside = realram.parse(text.format(3))
+    outside, inside = (realram.parse(text.format(root)) for root in (3, "1 / 3"))
     verification = verify(outside)
-    [guard] = verification.faults
-    assert (verification.verdict, guard.point, guard.values) == ("tested", (3, 1), (0, 1))
-    assert verify(outside, total=True).verdict == verify(outside, prove=True).verdict == "refuted"
-    assert verify(realram.parse(text.format("1 / 3"))).verdict == "refuted"
-    later = text.format(3).replace("d == 0", "d == 0 and x[1] == 2")
-    assert verify(realram.parse(later)).verdict == "refuted"
+    assert (verification.witness.point, verification.witness.values) == ((3, 1), (0, 1))
+    assert "domain='unit'" in str(verification)
+    assert verify(outside, domain="unit").verdict == "tested"
+    assert verify(outside, domain="unit", prove=True).verdict == "proved"
+    for domain in ("all", "unit"):
+        assert verify(inside, domain=domain).witness.point == (Fraction(1, 3), 1)
+        assert "unit" not in str(verify(inside, domain=domain))
 
 
 @pytest.mark.parametrize("scale", ["x[0] + x[1] + x[2] + x[3] - 3.9", "x[0] * x[1] * x[2] - 0.99"])
 def test_a_guard_that_cuts_a_corner_of_the_cube_is_refuted(scale):
     text = f"input real x[4]\nreal d = {scale}\nif d == 0 {{ return 0 }}\nreturn d / d"
-    assert verify(realram.parse(text)).witness.values == (0, 1)
+    assert verify(realram.parse(text), domain="unit").witness.values == (0, 1)
 
 
 def test_a_fault_is_reported_and_refutes_only_a_total_function():

@@ -1,4 +1,4 @@
-"""Finding the simplest point that still shows what a long, random one does."""
+"""Shrinking: finding the simplest point that still shows what a long, random one does."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,32 +9,41 @@ from itertools import islice
 import numpy as np
 from flint import fmpq
 
-from circuits.support.cost import Budget
+from circuits.support.cost import SECOND, Budget, Work
 from circuits.support.errors import ComputationError, RealramError
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source
 from extractor.concolic.chart import Chart
-from extractor.concolic.runs import Run, cost, moved, patience, tightened
+from extractor.concolic.points import Box, convergents, moved
+from extractor.concolic.runs import Run, Runner, tracing_work
 from extractor.verification.report import Witness
-from realram.trace import Trace
 
-# The witness that a point is, if it is one. It may raise ComputationError instead.
+# Gives the witness that a point is, if it is one. It may raise ComputationError instead.
 Evidence = Callable[[Point], Witness | None]
 
-WORK = 300_000
+SHRINKING_WORK = 0.3 * SECOND  # a shorter witness is a convenience, and not worth a wait
+_LEAST_TRIES = 8  # enough for the roundings of the point, however long a run takes
 _SIMPLE = [fmpq(0), fmpq(1), fmpq(-1), fmpq(2), fmpq(1, 2)]
-_HELD_TIES = 16
-_SHORT_BITS = 8
+_HELD_TIES = 16  # each one that is held may triple the graph of the others
+_SHORT_BITS = 8  # such a number has two or three digits, and reads well as it is
 
 
-def shortest(evidence: Evidence, run: Run, base: Trace, work: float = WORK) -> Witness | None:
-    """The witness at the simplest point found from the run's own, keeping the run's ties."""
-    tries = int(8 + work / max(cost(base) / 2, cost(run.branch) / 2 if run.trace else 0))
+def shrunk(
+    evidence: Evidence, run: Run, runner: Runner, box: Box, work: Work = SHRINKING_WORK
+) -> Witness | None:
+    """The witness at the simplest point found from the run's own, within the box.
+
+    The point is rounded, and then each coordinate in turn is replaced by simpler numbers. A tie of
+    the run is kept by solving it for one coordinate.
+    """
+    run_work = max(tracing_work(trace) for trace in (runner.base, run.trace) if trace) / 2
+    tries = int(_LEAST_TRIES + work / run_work)
     chart = _tied_chart(run)
 
     def attempt(point: Point, chart: Chart = chart) -> Witness | None:
-        with suppress(RealramError), tightened(**patience(base)):
-            return evidence(chart.lift(point))
+        with suppress(RealramError), runner.limits():
+            lifted = chart.lift(point)
+            return evidence(lifted) if lifted in box else None
         return None
 
     for point in _roundings(run.point, tries // 4):
@@ -42,28 +51,28 @@ def shortest(evidence: Evidence, run: Run, base: Trace, work: float = WORK) -> W
             break
     else:
         return attempt(run.point, replace(chart, solved=()))
-    waiting = deque(variable for variable in range(len(point)) if variable not in chart.solved)
+    waiting = deque(index for index in range(len(point)) if index not in chart.solved)
     still_long: list[int] = []
     while waiting:
-        variable = waiting.popleft()
-        for value in _simpler(point[variable]):
+        index = waiting.popleft()
+        for value in _simpler(point[index]):
             if (tries := tries - 1) < 0:
                 return best
-            if witness := attempt(moved(point, variable, value)):
-                best, point = witness, moved(point, variable, value)
+            if witness := attempt(moved(point, index, value)):
+                best, point = witness, moved(point, index, value)
                 waiting += still_long  # this move may have made room for them
                 still_long = []
                 break
-        if point[variable].height_bits() > _SHORT_BITS:
-            still_long.append(variable)
+        if point[index].height_bits() > _SHORT_BITS:
+            still_long.append(index)
     return best
 
 
 def _tied_chart(run: Run) -> Chart:
-    """A chart that holds each tie of the run, by a variable in which it has degree 1."""
+    """A chart that holds each tie of the run, by an input in which it has degree 1."""
     ties = np.flatnonzero(run.ties)[-_HELD_TIES:]
-    chart = Chart(run.branch.graph.select(run.branch.tested[ties]), run.point)
-    budget = Budget(WORK)
+    graph = run.branch.graph.select(run.branch.tested[ties]).with_parameters_as_variables()
+    chart, budget = Chart(graph, run.point), Budget(SHRINKING_WORK)
     with suppress(ComputationError):
         for tie in range(len(ties)):
             if budget.left > 0:
@@ -71,14 +80,14 @@ def _tied_chart(run: Run) -> Chart:
     return chart
 
 
-def _roundings(point: Point, corners: int) -> Iterator[Point]:
+def _roundings(point: Point, extra: int) -> Iterator[Point]:
     """Ever finer roundings of a point, and then points of {0, 1, −1}, where values stay short."""
     for digits in (0, 1, 3):
         short = _SHORT_BITS if digits else 2
         yield tuple(t if t.height_bits() <= short else _rounded(t, digits)[0] for t in point)
     yield point
     source = random_source("corners")
-    for _ in range(min(corners, 3 ** min(len(point), 4))):
+    for _ in range(min(extra, 3 ** min(len(point), 4))):
         corner = zip(point, source.integers(-1, 2, len(point)).tolist(), strict=True)
         keeps = source.integers(2)  # a far coordinate may be what leads to the branch
         yield tuple(t if keeps and abs(t) > 1 else fmpq(unit) for t, unit in corner)
@@ -92,26 +101,11 @@ def _rounded(value: fmpq, digits: int) -> list[fmpq]:
     return sorted((below, below + unit), key=lambda t: abs(t - value))
 
 
-def _convergents(value: fmpq) -> Iterator[fmpq]:
-    p, q, earlier_p, earlier_q = value.floor(), 1, 1, 0
-    while True:
-        yield fmpq(p, q)
-        if value.q == 1:
-            return
-        value = 1 / (value - value.floor())
-        p, q, earlier_p, earlier_q = (
-            value.floor() * p + earlier_p,
-            value.floor() * q + earlier_q,
-            p,
-            q,
-        )
-
-
 def _simpler(value: fmpq) -> list[fmpq]:
     """Shorter numbers to try in place of a value, the simplest first."""
     if value in _SIMPLE:
         return _SIMPLE[: min(2, _SIMPLE.index(value))]
     near = [t for digits in (*range(1, 9), 12, 16, 32, 64) for t in _rounded(value, digits)]
-    near += islice(_convergents(value), 6)
+    near += islice(convergents(value), 6)
     shorter = {str(t): t for t in near if len(str(t)) < len(str(value)) and t not in _SIMPLE}
     return _SIMPLE + [shorter[text] for text in sorted(shorter, key=len)]

@@ -1,0 +1,105 @@
+"""What the path condition of a trace says about the way that a program looks at its variables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import exact_values
+from circuits.ir.analyses import holds_variable
+from circuits.ir.operations import DIV, VAR, is_gate
+from circuits.support.kernels import Array
+from extractor.concolic.points import BITS
+from realram.errors import Place
+from realram.trace import Relation, Trace
+
+# A test of one variable has a few operations with constants around it, as in 2·(1 − x) − 1 > 0.
+_MOST_WRAPPINGS = 4
+
+
+def holds(relation: int, value: fmpq) -> bool:
+    if relation in (Relation.POSITIVE, Relation.NONPOSITIVE):
+        return bool(value > 0) == (relation == Relation.POSITIVE)
+    return bool(value == 0) == (relation == Relation.ZERO)
+
+
+def place_of(trace: Trace, condition: int) -> Place:
+    return trace.places[int(trace.sites[condition])]
+
+
+def has_comparisons(trace: Trace) -> bool:
+    """Whether another point can do anything but follow this branch or divide by zero."""
+    return bool((trace.relations != Relation.DIVISOR).any())
+
+
+@dataclass(frozen=True)
+class CornerConditions:
+    """The comparisons of a trace, sorted by what they do at the corners of the cube."""
+
+    trace: Trace
+
+    @cached_property
+    def bit_tests(self) -> Array:
+        """The comparisons of one variable with a constant that fail at 0 or at 1.
+
+        `x[i] == 1` and `x[i] > 0.5` are such tests, and `x[i] >= 0` is not.
+        """
+        trace, conditions = self.trace, self._of_one_variable
+        fails = np.zeros(len(conditions), np.bool_)
+        if len(conditions):
+            count, graph = len(trace.variables), trace.graph.select(trace.tested[conditions])
+            for bit in BITS:
+                values = exact_values(graph, (bit,) * count + trace.point[count:])
+                fails |= ~np.array([*map(holds, trace.relations[conditions].tolist(), values)])
+        return np.asarray(conditions[fails])
+
+    @cached_property
+    def others(self) -> Array:
+        """The comparisons that involve variables in any other way."""
+        return np.setdiff1d(self._comparisons, self._of_one_variable, assume_unique=True)
+
+    @property
+    def hold_everywhere(self) -> bool:
+        """Whether every corner is certain to follow this branch, unless it divides by zero."""
+        return not len(self.others) and not len(self.bit_tests)
+
+    @cached_property
+    def ignored_variable(self) -> int | None:
+        """A variable that decides a comparison and takes no part in the result, if any does.
+
+        A definition of f on bits shows this sign: its branches hold all that it knows.
+        """
+        if self.hold_everywhere:
+            return None
+        tested = self._variables_under(self.trace.tested[np.append(self.bit_tests, self.others)])
+        ignored = tested & ~self._variables_under(self.trace.graph.outputs[:1])
+        return int(ignored.argmax()) if ignored.any() else None
+
+    def _variables_under(self, nodes: Array) -> Array:
+        graph = self.trace.graph
+        mask = np.zeros(graph.input_count, np.bool_)
+        mask[graph.left[graph.used_by(nodes) & (graph.op == VAR)]] = True
+        return mask[: graph.variable_count]
+
+    @cached_property
+    def _holds_variable(self) -> Array:
+        return holds_variable(self.trace.graph)
+
+    @cached_property
+    def _comparisons(self) -> Array:
+        found = np.flatnonzero(self.trace.relations != Relation.DIVISOR)
+        return found[self._holds_variable[self.trace.tested[found]]] if len(found) else found
+
+    @cached_property
+    def _of_one_variable(self) -> Array:
+        """The comparisons that lead down to a variable through operations with constants."""
+        op, left, right = self.trace.graph.arrays
+        nodes = self.trace.tested[self._comparisons].copy()
+        for _ in range(_MOST_WRAPPINGS if len(nodes) else 0):
+            gates = np.flatnonzero(is_gate(op[nodes]))
+            a, b = left[nodes[gates]], right[nodes[gates]]
+            in_a, in_b = self._holds_variable[a], self._holds_variable[b]
+            goes_right = ~in_a & (op[nodes[gates]] != DIV)
+            nodes[gates] = np.select([~in_b, goes_right], [a, b], nodes[gates])
+        return np.asarray(self._comparisons[op[nodes] == VAR])

@@ -1,0 +1,245 @@
+"""Checking each branch that is reached against the polynomial of the traced branch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from flint import fmpq
+
+from circuits.evaluation.exact import exact_values
+from circuits.ir.graph import Graph
+from circuits.properties.identity import identical
+from circuits.support.cost import Budget
+from circuits.support.errors import ComputationError
+from circuits.support.progress import progress
+from circuits.support.settings import random_source
+from extractor.branch import box_of
+from extractor.concolic.conditions import place_of
+from extractor.concolic.points import Box, random_point
+from extractor.concolic.runs import NEGLIGIBLE, Run, Runner, differ, tracing_work
+from extractor.concolic.search import Search, searching_work
+from extractor.verification import witnesses
+from extractor.verification.multilinearity import nonaffine
+from extractor.verification.poles import TooCostly, limit_at
+from extractor.verification.report import Witness
+from extractor.verification.subjects import ModelUnderTest
+from realram.trace import Relation, Trace
+
+_LISTED_FAULTS = 8  # more would bury the verdict
+# Steps of 2^-4 down to 2^-131072. The loop ends at the first one that shows a difference.
+_STEP_BITS = [4 << doubling for doubling in range(16)]
+_BAND_BITS = 1100  # a step of 2^-1100 stays within any tolerance that a float64 can hold
+_BAND_TRIES = 2  # for each comparison in the source; more found nothing further in the mutants
+
+
+class Findings:
+    """What the runs have shown so far. With `total`, a fault is a refutation."""
+
+    def __init__(self, total: bool) -> None:
+        self.total = total
+        self.notes: list[str] = []
+        self.witness: Witness | None = None
+        self.faults: dict[object, Witness] = {}
+
+    def is_new_fault(self, model: ModelUnderTest, run: Run) -> bool:
+        has_room = len(self.faults) < _LISTED_FAULTS or (self.total and not run.cut_off)
+        return has_room and _fault_key(model, run) not in self.faults
+
+    def add_fault(self, model: ModelUnderTest, run: Run, witness: Witness) -> None:
+        self.faults[_fault_key(model, run)] = witness
+        if self.total and not run.cut_off:
+            self.witness = witness
+
+
+def _fault_key(model: ModelUnderTest, run: Run) -> object:
+    return model.number, run.cut_off or getattr(run.fault, "place", None)
+
+
+class BranchChecker(Findings):
+    """Findings on `models`, whose traced branches `traces` should all compute one polynomial."""
+
+    def __init__(
+        self, models: Sequence[ModelUnderTest], traces: Sequence[Trace], domain: str, total: bool
+    ) -> None:
+        super().__init__(total)
+        self.models, self.traces, self.domain = models, traces, domain
+        self.box = box_of(domain, len(models[0].variables))
+        self.irrational: Witness | None = None
+        self.wrong_model: ModelUnderTest | None = None
+        self.branches: set[tuple[int | None, int]] = set()
+        self.has_other_results: set[int | None] = set()  # models that computed in another way too
+        self._smallest = min(traces, key=lambda trace: len(trace.arithmetic))
+        self._bands: Counter[object] = Counter()
+        self._budget = Budget(0)  # that of the search in progress, which pays for its checks
+        for model, trace in zip(models, traces, strict=True):
+            self._count_branch(model, trace)
+
+    @property
+    def graph(self) -> Graph:
+        """The smallest graph of the polynomial."""
+        return self._smallest.arithmetic
+
+    def base(self, model: ModelUnderTest) -> Trace:
+        return self.traces[model.number or 0]
+
+    def runner(self, model: ModelUnderTest) -> Runner:
+        return Runner(model, self.base(model), self.graph.digest)
+
+    @cached_property
+    def polynomial(self) -> ModelUnderTest:
+        """The model that stands for the polynomial in a witness: a circuit, if there is one."""
+        if circuits := [model for model in self.models if model.is_graph]:
+            return circuits[0]
+        first, is_alone = self.models[0], len(self.models) == 1
+        name = "its traced branch" if is_alone else f"the traced branch of {first.name}"
+        return first.stand_in(self.traces[0].arithmetic, name)
+
+    @cached_property
+    def _probabilities(self) -> Box:
+        """In the unit domain, the box that also bounds each parameter whose defaults lie in it."""
+        bounded, index = set(self.box.bounded), len(self.models[0].variables)
+        for parameter in self.models[0].parameters if self.domain == "unit" else ():
+            if all(0 <= value <= 1 for value in parameter.values):
+                bounded.update(range(index, index + len(parameter.values)))
+            index += len(parameter.values)
+        return Box(frozenset(bounded)) if len(bounded) > len(self.box.bounded) else self.box
+
+    def check_traces(self, others: Sequence[Trace] = ()) -> None:
+        """The traced branches must be one function, and it must be multilinear.
+
+        `others` are further branches of the first model that have been traced already.
+        """
+        graphs = [trace.arithmetic for trace in self.traces]
+        if len(graphs) == 2 and not identical(*graphs):
+            # The polynomial is a circuit's, or else the first model's. The other one is wrong.
+            model = self.models[0 if self.polynomial is self.models[1] else 1]
+            self._refute(model, Run(self.base(model).point, self.base(model)))
+        elif (variable := nonaffine(graphs)) is not None:
+            self.wrong_model = self.models[0]
+            self.witness = witnesses.not_affine(self.models[0], variable, self.traces[0], self.box)
+        for trace in others:
+            if not self.witness:
+                self.check(self.models[0], Run(trace.point, trace, salt=self.graph.digest))
+
+    def search(self, model: ModelUnderTest) -> None:
+        """Check each branch that the concolic search reaches."""
+        base, runner = self.base(model), self.runner(model)
+        with progress("Searching for other branches") as advance:
+            for box in dict.fromkeys([self._probabilities, self.box]):
+                search = Search(runner, Run(base.point, base), searching_work(base), box)
+                runs, self._budget = iter(search), search.budget
+                while not self.witness and (run := next(runs, None)):
+                    self.check(model, run)
+                    advance(1)
+
+    def check(self, model: ModelUnderTest, run: Run) -> None:
+        """A branch must agree with the polynomial at its point, and all over its interior."""
+        if not run.fault:
+            self._count_branch(model, run.branch)
+            self._compare_results(model, run.branch)
+        if run.irrational:
+            self._check_irrational(model, run)
+        elif run.fault:
+            if self.is_new_fault(model, run):
+                box = self._shrinking_box(run)
+                found = witnesses.fault(model, run, self.runner(model), box, self.polynomial)
+                self.add_fault(model, run, found)
+                self.wrong_model = model if self.witness else None
+        elif differ(run.fingerprints.anywhere[0], run.fingerprints_of(self.graph).anywhere[0]):
+            if self._is_wrong(run):
+                self._refute(model, run)
+            else:
+                self._step_aside(model, run)
+
+    def _count_branch(self, model: ModelUnderTest, trace: Trace) -> None:
+        if not model.is_graph:
+            self.branches.add((model.number, hash(trace.relations.tobytes())))
+
+    def _compare_results(self, model: ModelUnderTest, trace: Trace) -> None:
+        if model.number not in self.has_other_results:
+            ours, theirs = (t.graph.select(t.graph.output) for t in (trace, self.base(model)))
+            if ours.digest != theirs.digest:
+                self.has_other_results.add(model.number)
+
+    def _is_wrong(self, run: Run) -> bool:
+        """Whether the run ends with another value than the polynomial has at its point."""
+        if run.fault:
+            return False
+        expected = run.fingerprints_of(self.graph).here[0]
+        if not np.isnan(expected).all():
+            return differ(run.fingerprints.here[0], expected)
+        if run.point not in self._probabilities:
+            # A rescaled recurrence gives up when its scale is zero, which is right for
+            # probabilities. It is not asked to be right for parameters that are none.
+            return False
+        try:
+            base = self._smallest.point
+            limit = limit_at(self.graph, run.point, base, run.primes, self._budget)
+        except TooCostly:
+            self.notes.append("a shortcut at a pole of the traced branch was too costly to check")
+            return False
+        return limit is not None and differ(run.fingerprints.here[0], limit)
+
+    def _step_aside(self, model: ModelUnderTest, run: Run) -> None:
+        """The branch is another function, which agrees at this point. Try the points beside it.
+
+        If the branch has interior, a small step stays in it. If its ties are all in inequalities,
+        it may still have one: `abs(pivot) < 1e-12` is right for a pivot of zero, and for no other.
+        """
+        trace, source = run.branch, random_source("step aside")
+        if run.has_interior:
+            steps = _STEP_BITS
+        elif not (run.ties & (trace.relations == Relation.ZERO)).any():
+            key = model.number, place_of(trace, len(trace.relations) - 1)
+            self._bands[key] += 1
+            steps = [_BAND_BITS] * (self._bands[key] <= _BAND_TRIES)
+        else:
+            return
+        for bits in steps:
+            # Steps go towards the middle of the cube, so they stay in any box that the point is in.
+            pairs = zip(run.point, random_point(len(run.point), source), strict=True)
+            point = tuple(t + (-s if 2 * t > 1 else s) / (1 << bits) for t, s in pairs)
+            self._budget.spend(tracing_work(trace))
+            if self._is_wrong(nearby := self.runner(model).at(point)):
+                self._refute(model, nearby)
+                return
+
+    def _shrinking_box(self, run: Run) -> Box:
+        """A witness in the unit cube is the stronger one, so shrinking must not leave it."""
+        unit = box_of("unit", len(self.models[0].variables))
+        boxes = [self._probabilities] * (self.domain == "unit") + [unit]
+        return next((box for box in boxes if run.point in box), self.box)
+
+    def _refute(self, model: ModelUnderTest, run: Run) -> None:
+        others = [other for other in self.models if other not in (model, self.polynomial)]
+        runner = self.runner(model)
+        box = self.box if run.trace is self.base(model) else self._shrinking_box(run)
+        self.witness = witnesses.differing(model, [*others, self.polynomial], run, runner, box)
+        if run.trace is not self.base(model):
+            again = runner.at(self.witness.inputs)
+            wrong = again if self._is_wrong(again) else run
+            place = witnesses.deciding_comparison(wrong, runner, self._is_wrong)
+            self.witness, self.wrong_model = replace(self.witness, place=place), model
+
+    def _check_irrational(self, model: ModelUnderTest, run: Run) -> None:
+        if self.irrational or run.trace is None or run.cut_off or (run.fault and not self.total):
+            return
+        with suppress(ComputationError), self.runner(model).limits():
+            value = None if run.fault else exact_values(run.trace.arithmetic, run.point)[0]
+            expected: fmpq = self.polynomial.value(run.point)
+            if value is None or abs(value - expected) > NEGLIGIBLE:
+                wrong = "faults" if run.fault else f"differs from {self.polynomial.name}"
+                self.irrational = witnesses.witness_at(
+                    model,
+                    run.point,
+                    "irrational",
+                    f"{model.name} {wrong} at an irrational point, where VMAR is not defined",
+                    readings=(
+                        model.reading(run.point, value),
+                        self.polynomial.reading(run.point, expected),
+                    ),
+                    place=witnesses.parting(run.trace, self.base(model)),
+                )

@@ -1,0 +1,132 @@
+"""The polynomial of a traced branch, at the points where that branch divides by zero."""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+from flint import nmod
+
+from circuits.evaluation.modular import lane_work, residues
+from circuits.ir.builder import Builder
+from circuits.ir.graph import Graph
+from circuits.ir.operations import ADD, MUL
+from circuits.support.cost import SECOND, Budget
+from circuits.support.kernels import Array
+from circuits.support.rationals import Point
+from circuits.support.settings import random_source
+from extractor.concolic.lines import Thiele
+from extractor.concolic.points import random_point
+
+_LIMIT_WORK = 5 * SECOND  # for one point; only an algorithm that runs for minutes needs more
+_THIELE_SAMPLES = 256  # the work is quadratic in them, and comes to 20 ms
+
+
+class TooCostly(Exception):
+    """A limit that would take too much work to find."""
+
+
+def limit_at(
+    graph: Graph, point: Point, base: Point, primes: Array, budget: Budget
+) -> Array | None:
+    """The value of a multilinear function at a pole of its graph, modulo each prime.
+
+    The graph is defined at `base`. Along the line from the point to the base, the function is a
+    polynomial, and its degree is at most the number of variables that move. So the value at the
+    point is extrapolated from others. The result is None where free parameters make the pole a
+    true one, and the function has no value.
+    """
+    count = graph.variable_count
+    if point[count:] != base[count:]:
+        # With the parameters at the point's values, the variables must be far from any pole.
+        generic = random_point(count, random_source("pole", graph.digest), bits=40)
+        line = _Line(graph, point, generic + point[count:], budget)
+    else:
+        line = _Line(graph, point, base, budget)
+    samples = 1 + sum(map(operator.ne, point[:count], line.end[:count]))
+    values = line.values(primes, samples)
+    if not np.isnan(values).all():
+        return np.array([_extrapolated(*pair) for pair in zip(values, primes, strict=True)])
+    return _limit_in_parameters(graph, point, base, primes, budget)
+
+
+def _limit_in_parameters(
+    graph: Graph, point: Point, base: Point, primes: Array, budget: Budget
+) -> Array | None:
+    """Where a divisor is zero for every x, the parameters must move too. Their degree is unknown.
+
+    The samples are doubled until they fit a polynomial or a quotient. The limit of a quotient may
+    depend on the direction, so a second line must confirm it.
+    """
+    line, samples = _Line(graph, point, base, budget), 16
+    while True:
+        values = line.values(primes, samples := 2 * samples)
+        found, again = (
+            np.array(
+                [_extrapolated(row[:end], prime) for row, prime in zip(values, primes, strict=True)]
+            )
+            for end in (samples, samples - 1)
+        )
+        if (found == again).any():
+            return found
+        if samples == _THIELE_SAMPLES and (fit := line.quotient(primes[0])).found:
+            other = random_point(len(point), random_source("direction", graph.digest), bits=40)
+            zero = nmod(0, int(primes[0]))
+            second = _Line(graph, point, other, budget).quotient(primes[0])
+            (a, b), (c, d) = fit.at(zero), second.at(zero)
+            if b == 0 or d == 0 or a * d != b * c:
+                return None
+            return np.array([int(a / b)] + [np.nan] * (len(primes) - 1))
+
+
+class _Line:
+    """A graph on the line that is at `start` for t = 0 and at `end` for t = 1."""
+
+    def __init__(self, graph: Graph, start: Point, end: Point, budget: Budget) -> None:
+        builder = Builder(1)
+        starts = [builder.constant(a) for a in start]
+        slopes = [builder.constant(b - a) for a, b in zip(start, end, strict=True)]
+        inputs = builder.gates(ADD, starts, builder.gates(MUL, slopes, builder.variable(0)))
+        self.graph = builder.finish(builder.include(graph, inputs)[graph.output])
+        self.end, self._budget = end, budget
+        self._source = random_source("line through a pole", self.graph.digest)
+        budget.spend(200 + 4 * len(start) + len(graph) / 10)
+
+    def values(self, primes: Array, samples: int) -> Array:
+        """(primes, samples): the values at t = h, 2h, 3h and so on, for a random h."""
+        work = len(primes) * samples * (3 + lane_work(self.graph))
+        if work > _LIMIT_WORK:
+            raise TooCostly
+        self._budget.spend(work)
+        steps = [(int(self._source.integers(1, p)), p) for p in map(int, primes)]
+        nodes = [j * step % prime for step, prime in steps for j in range(1, samples + 1)]
+        return self._at(np.repeat(primes, samples), nodes).reshape(len(primes), samples)
+
+    def quotient(self, prime: float) -> Thiele:
+        """The function as a quotient of polynomials, modulo one prime."""
+        self._budget.spend(_THIELE_SAMPLES**2 / 4)
+        nodes, fit = self._source.integers(1, prime, _THIELE_SAMPLES).tolist(), Thiele()
+        for t, value in zip(nodes, self._at(np.full(len(nodes), prime), nodes), strict=True):
+            if not fit.found and not np.isnan(value):
+                fit.add(nmod(t, int(prime)), nmod(int(value), int(prime)))
+        return fit
+
+    def _at(self, moduli: Array, nodes: Sequence[int]) -> Array:
+        values, defined = residues(self.graph, moduli, np.array([nodes], np.float64))
+        return np.where(defined, values[0], np.nan)
+
+
+def _extrapolated(values: Array, prime: float) -> float:
+    """p(0) from p(h), …, p(mh), for a degree below m, where the m-th difference vanishes.
+
+    So p(0) = Σ (−1)^(j+1)·C(m, j)·p(jh). It is NaN if any value is.
+
+    >>> _extrapolated(np.array([6.0, 9.0, 14.0]), 101.0)  # 5 + t²
+    5.0
+    """
+    if np.isnan(values).any():
+        return np.nan
+    modulus, total, weight = int(prime), 0, -1
+    for j, value in enumerate(values.tolist(), 1):
+        weight = -weight * (len(values) - j + 1) * pow(j, -1, modulus) % modulus
+        total += weight * int(value)
+    return float(total % modulus)
