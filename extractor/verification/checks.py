@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from circuits.ir.analyses import holds_variable
 from circuits.ir.variables import Semantics
 from circuits.model import Model
 from circuits.properties.identity import identical
@@ -236,7 +237,9 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
     A definition such as "1 if the queens are safe" computes 0 on nearly every branch, so testing
     can hardly refute it. It is known by tests whose outcomes do not show in the arithmetic.
     """
-    if coverage.is_complete and not coverage.has_faults:
+    # A definition that faults wherever it is not zero leaves a constant that nothing refutes.
+    is_constant = not holds_variable(checker.graph).any()
+    if coverage.is_complete and not (coverage.has_faults and is_constant):
         return None
     conditions = CornerConditions(checker.base(model))
     unchecked = f"its 2^{len(model.variables)} corners are too many to check"
