@@ -93,8 +93,7 @@ def _as_sums(graph: Graph) -> _Sums | None:
         return None
     code = _sum_rows(*graph.arrays, graph.used_by(graph.output), graph.output)
     counts = _error_counts(code)
-    values = len(code) + 2
-    return _Sums(code, allocate(code, np.array([values - 1], np.int32), values), *counts)
+    return _Sums(code, allocate(code, code[-1, 1:2].copy()), *counts)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.operations import DIV, VAR, is_gate, is_multiplicative
-from circuits.support.kernels import Array, kernel, lean_kernel
+from circuits.support.kernels import Array, lean_kernel
 
 
 def variable_nodes(graph: Graph) -> Array:
@@ -62,7 +62,9 @@ def live_gates(graph: Graph) -> Array:
 
     The last two repeat an operand if nothing needs it afterwards, and are -1 otherwise.
     """
-    return _live_gates(*graph.arrays, graph.outputs)
+    rows, needed = np.empty((graph.gates, 6), np.int32), np.zeros(len(graph), np.bool_)
+    needed[graph.outputs] = True
+    return rows[_list_backwards(*graph.arrays, needed, rows) :]
 
 
 @lean_kernel
@@ -97,12 +99,9 @@ def _propagate_depths(op: Array, left: Array, right: Array, depths: Array) -> No
             depths[node] = 1 + max(depths[left[node]], depths[right[node]])
 
 
-@kernel
-def _live_gates(op: Array, left: Array, right: Array, outputs: Array) -> Array:
-    rows, first = np.empty((len(op), 6), np.int32), len(op)
-    needed = np.zeros(len(op), np.bool_)
-    for node in outputs:
-        needed[node] = True
+@lean_kernel
+def _list_backwards(op: Array, left: Array, right: Array, needed: Array, rows: Array) -> int:
+    first = len(rows)
     for node in range(len(op) - 1, -1, -1):
         if needed[node] and is_gate(op[node]):
             first -= 1
@@ -110,4 +109,4 @@ def _live_gates(op: Array, left: Array, right: Array, outputs: Array) -> Array:
             rows[first, 0], rows[first, 1], rows[first, 2], rows[first, 3] = node, op[node], a, b
             rows[first, 4], rows[first, 5] = -1 if needed[a] else a, -1 if needed[b] else b
             needed[a] = needed[b] = True
-    return rows[first:]
+    return first

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
+from numba import int64
 from numpy.typing import ArrayLike
 
 from circuits.ir.graph import Graph
@@ -47,17 +48,21 @@ def _slot(store: Store, op: int, a: int, b: int) -> int:
         slot = (slot + 1) & mask
 
 
-@lean_kernel
+@inlined
 def gate(store: Store, op: int, a: int, b: int) -> int:
     """The node for `a op b`, in a store with room for it (`Builder.reserve`)."""
-    op, a, b = np.int64(op), np.int64(a), np.int64(b)  # type: ignore[assignment]
-    if op in (ADD, MUL) and a > b:
+    return _gate(store, int64(op), int64(a), int64(b))  # one set of types, so one compilation
+
+
+@lean_kernel
+def _gate(store: Store, op: int, a: int, b: int) -> int:
+    if a > b and (op == ADD) | (op == MUL):
         a, b = b, a
-    if (op, a) == (ADD, ZERO) or (op, a) == (MUL, ONE):
+    if (op == ADD and a == ZERO) or (op == MUL and a == ONE):
         return b
-    if (op, b) == (SUB, ZERO) or (op, b) == (DIV, ONE):
+    if (op == SUB and b == ZERO) or (op == DIV and b == ONE):
         return a
-    if (op, a) == (MUL, ZERO) or (op == SUB and a == b):
+    if (op == MUL and a == ZERO) or (op == SUB and a == b):
         return ZERO
     slot = _slot(store, op, a, b)
     if store.table[slot] == 0:
@@ -71,9 +76,9 @@ def gate(store: Store, op: int, a: int, b: int) -> int:
 @lean_kernel
 def _index(store: Store, start: int, stop: int) -> None:
     for node in range(start, stop):
-        op, a, b = store.op[node], np.int64(store.left[node]), np.int64(store.right[node])
+        op, a, b = store.op[node], int64(store.left[node]), int64(store.right[node])
         if is_gate(op):
-            store.table[_slot(store, op, a, b)] = node  # type: ignore[arg-type]
+            store.table[_slot(store, int64(op), a, b)] = node
 
 
 @lean_kernel
@@ -169,7 +174,7 @@ class Builder:
         return self._constant_nodes[key]
 
     def gate(self, op: int, a: int, b: int) -> int:
-        return gate(self.reserve(1), int(op), int(a), int(b))
+        return _gate(self.reserve(1), int(op), int(a), int(b))
 
     def gates(self, op: int, left: ArrayLike, right: ArrayLike) -> Array:
         """`gate` on whole arrays of nodes, which broadcast."""

@@ -11,7 +11,7 @@ from flint import fmpq
 from numpy.typing import ArrayLike
 
 from circuits.ir.operations import CONST, DIV, OPERATIONS, VAR, is_gate, is_leaf
-from circuits.support.kernels import Array, kernel, lean_kernel
+from circuits.support.kernels import Array, lean_kernel
 from circuits.support.settings import digest_of
 
 Result = TypeVar("Result")
@@ -135,7 +135,10 @@ class Graph:
     def select(self, nodes: ArrayLike) -> "Graph":
         """The graph whose outputs are `nodes`, without the nodes that they do not use."""
         outputs = np.array(nodes, np.int32, ndmin=1)
-        op, left, right, outputs = _prune(*self.arrays, self.used_by(outputs), outputs)
+        used, places = self.used_by(outputs), np.empty(len(self), np.int32)
+        op, left, right = (np.empty(np.count_nonzero(used), each.dtype) for each in self.arrays)
+        _prune(*self.arrays, used, places, (op, left, right))
+        outputs = places[outputs]
         is_constant = op == CONST
         constants = tuple(self.constants[index] for index in left[is_constant].tolist())
         left[is_constant] = np.arange(len(constants))
@@ -162,24 +165,16 @@ def _mark_operands(op: Array, left: Array, right: Array, used: Array) -> None:
             used[left[node]] = used[right[node]] = True
 
 
-@kernel
-def _prune(op: Array, left: Array, right: Array, used: Array, outputs: Array) -> tuple[Array, ...]:
-    place = np.empty(len(op), np.int32)
-    count = 0
-    for flag in used:
-        count += flag
-    new_op = np.empty(count, np.uint8)
-    new_left = np.empty(count, np.int32)
-    new_right = np.empty(count, np.int32)
-    count = 0
+@lean_kernel
+def _prune(
+    op: Array, left: Array, right: Array, used: Array, places: Array, new: tuple[Array, ...]
+) -> None:
+    """Copy the used nodes to the `new` arrays, and note the place of each."""
+    place = 0
     for node in range(len(op)):
         if used[node]:
-            has_operands = is_gate(op[node])
-            new_op[count] = op[node]
-            new_left[count] = place[left[node]] if has_operands else left[node]
-            new_right[count] = place[right[node]] if has_operands else 0
-            place[node] = count
-            count += 1
-    for index in range(len(outputs)):
-        outputs[index] = place[outputs[index]]
-    return new_op, new_left, new_right, outputs
+            a, b = left[node], 0
+            if is_gate(op[node]):
+                a, b = places[a], places[right[node]]
+            new[0][place], new[1][place], new[2][place], places[node] = op[node], a, b, place
+            place += 1

@@ -28,10 +28,11 @@ from circuits.ir.operations import (
     is_leaf,
     is_multiplicative,
 )
-from circuits.support.kernels import Array, inlined, kernel
+from circuits.support.kernels import Array, inlined, lean_kernel
 
 ADD_PRODUCT, SUBTRACT_PRODUCT, INVERT, LOAD_VARIABLE, LOAD_CONSTANT = range(5)
-ZERO_SLOT, ONE_SLOT = 0, 1
+ZERO_SLOT, ONE_SLOT, _FIRST_VALUE = range(3)
+_MANY = 2  # uses are counted no further
 
 
 @inlined
@@ -48,37 +49,49 @@ class Schedule(NamedTuple):
 
 @cached_per_graph
 def schedule(graph: Graph) -> Schedule:
-    code, outputs, values, inversions = _instructions(*graph.arrays, graph.outputs)
-    return Schedule(code, allocate(code, outputs, values), outputs, inversions)
+    """Code for the nodes that the outputs need.
+
+    >>> from circuits.ir.builder import Builder
+    >>> from circuits.ir.operations import MUL
+    >>> builder = Builder(2)
+    >>> x, y = builder.variables
+    >>> code = schedule(builder.finish(builder.gate(SUB, x, builder.gate(MUL, x, y)))).code
+    >>> code[:, 0].tolist() == [LOAD_VARIABLE, LOAD_VARIABLE, SUBTRACT_PRODUCT]
+    True
+    """
+    uses, fused = np.zeros(len(graph), np.uint8), np.zeros(len(graph), np.bool_)
+    uses[graph.outputs] = _MANY
+    code = np.empty((_fuse(*graph.arrays, uses, fused), 5), np.int32)
+    value, inverse = np.zeros((2, len(graph)), np.int32)
+    count, inversions = _emit_all(*graph.arrays, uses, fused, value, inverse, code)
+    code, outputs = code[:count], value[graph.outputs]
+    return Schedule(code, allocate(code, outputs), outputs, inversions)
+
+
+def allocate(code: Array, outputs: Array) -> int:
+    """Replace the values in `code` and `outputs` by slots, and return the number of slots."""
+    slot = np.zeros(len(code) + _FIRST_VALUE, np.int32)
+    return _allocate(code, outputs, slot, np.empty(len(code), np.int32))
 
 
 @inlined
 def emit(code: Array, count: int, op: int, a: int, b: int, c: int) -> int:
-    """Append an instruction. Its value is named by its position, after the values 0 and 1."""
-    code[count, 0], code[count, 1] = op, count + 2
+    """Append an instruction, and return the new count. Its value is named by that count plus 1."""
+    code[count, 0], code[count, 1] = op, count + _FIRST_VALUE
     code[count, 2], code[count, 3], code[count, 4] = a, b, c
     return count + 1
 
 
-@kernel
-def _instructions(
-    op: Array, left: Array, right: Array, outputs: Array
-) -> tuple[Array, Array, int, int]:
-    """Code for the live nodes, in which each value is assigned once.
-
-    A leaf is loaded just before its first use, and a product with one use waits for its sum.
-    """
-    uses = np.zeros(len(op), np.uint8)  # 2 stands for more, too
-    for node in outputs:
-        uses[node] = 2
-    fused = np.zeros(len(op), np.bool_)
+@lean_kernel
+def _fuse(op: Array, left: Array, right: Array, uses: Array, fused: Array) -> int:
+    """Mark each product whose one use is a sum. Returns a bound on the number of instructions."""
     size = 0
     for node in range(len(op) - 1, -1, -1):
         if uses[node]:
             size += 2 if op[node] == DIV else 1
             if is_gate(op[node]):
-                uses[left[node]] = min(uses[left[node]] + 1, 2)
-                uses[right[node]] = min(uses[right[node]] + 1, 2)
+                uses[left[node]] += uses[left[node]] < _MANY
+                uses[right[node]] += uses[right[node]] < _MANY
     for node in range(len(op)):
         if uses[node] and is_additive(op[node]):
             if is_multiplicative(op[right[node]]) and uses[right[node]] == 1:
@@ -87,10 +100,34 @@ def _instructions(
             elif op[node] == ADD and is_multiplicative(op[left[node]]) and uses[left[node]] == 1:
                 fused[left[node]] = True
                 size -= 1
+    return size
 
-    code = np.empty((size, 5), np.int32)
-    value = np.zeros(len(op), np.int32)
-    inverse = np.zeros(len(op), np.int32)
+
+@inlined
+def _loaded(op: Array, left: Array, node: int, value: Array, code: Array, count: int) -> int:
+    """Emit the load of a node that has no value yet, which must be a leaf. Returns the count."""
+    if node >= 0 and not value[node]:
+        load = LOAD_CONSTANT if op[node] == CONST else LOAD_VARIABLE
+        count = emit(code, count, load, int64(left[node]), int64(0), int64(0))
+        value[node] = count + 1
+    return count
+
+
+@lean_kernel
+def _emit_all(
+    op: Array,
+    left: Array,
+    right: Array,
+    uses: Array,
+    fused: Array,
+    value: Array,
+    inverse: Array,
+    code: Array,
+) -> tuple[int, int]:
+    """Code in which each value is assigned once. A leaf is loaded just before its first use.
+
+    `value` gets the name of each node's value, and `inverse` that of each divisor's reciprocal.
+    """
     count = inversions = zero = int64(ZERO_SLOT)
     for node in range(len(op)):
         if is_leaf(op[node]) or fused[node] or not uses[node]:
@@ -104,10 +141,7 @@ def _instructions(
         a = int64(left[product]) if multiplies else product
         b = int64(right[product]) if multiplies else int64(-1)
         for operand in (a, b, addend):
-            if operand >= 0 and not value[operand]:
-                load = LOAD_CONSTANT if op[operand] == CONST else LOAD_VARIABLE
-                count = emit(code, count, load, int64(left[operand]), zero, zero)
-                value[operand] = count + 1
+            count = _loaded(op, left, operand, value, code, count)
         factor = int64(value[b] if multiplies else ONE_SLOT)
         if multiplies and op[product] == DIV:
             if not inverse[b]:
@@ -119,40 +153,31 @@ def _instructions(
         rest = int64(value[addend]) if addend >= 0 else zero
         count = emit(code, count, form, int64(value[a]), factor, rest)
         value[node] = count + 1
-
-    results = np.empty(len(outputs), np.int32)
-    for index, node in enumerate(outputs):
-        if not value[node]:
-            load = LOAD_CONSTANT if op[node] == CONST else LOAD_VARIABLE
-            count = emit(code, count, load, int64(left[node]), zero, zero)
-            value[node] = count + 1
-        results[index] = value[node]
-    return code[:count], results, count + 2, inversions
+    for node in range(len(op)):
+        if uses[node] and is_leaf(op[node]):  # an output that no gate has loaded
+            count = _loaded(op, left, node, value, code, count)
+    return count, inversions
 
 
-@kernel
-def allocate(code: Array, outputs: Array, values: int) -> int:
-    """Replace values by slots, in place. Going backwards, a value is live from its last use."""
-    slot = np.full(values, -1, np.int32)
-    slot[ZERO_SLOT], slot[ONE_SLOT] = ZERO_SLOT, ONE_SLOT
-    slots = 2
+@lean_kernel
+def _allocate(code: Array, outputs: Array, slot: Array, free: Array) -> int:
+    """Going backwards, a value takes a slot at its last use, and frees it where it is assigned."""
+    slots, free_count = _FIRST_VALUE, 0
     for index in range(len(outputs)):
-        if slot[outputs[index]] < 0:
+        if not slot[outputs[index]]:
             slot[outputs[index]] = slots
             slots += 1
         outputs[index] = slot[outputs[index]]
-    free = np.empty(values, np.int32)
-    free_count = 0
     for row in range(len(code) - 1, -1, -1):
         code[row, 1] = free[free_count] = slot[code[row, 1]]
         free_count += 1
-        if not is_load(code[row, 0]):
-            for column in range(4, 1, -1):
-                operand = code[row, column]
-                if slot[operand] < 0 and free_count:
+        for column in range(4, 4 if is_load(code[row, 0]) else 1, -1):
+            operand = code[row, column]
+            if operand >= _FIRST_VALUE:
+                if not slot[operand] and free_count:
                     free_count -= 1
                     slot[operand] = free[free_count]
-                elif slot[operand] < 0:
+                elif not slot[operand]:
                     slot[operand] = slots
                     slots += 1
                 code[row, column] = slot[operand]
