@@ -12,6 +12,7 @@ from circuits.ir.operations import DIV
 from circuits.ir.variables import VariableTable
 from circuits.model import Model
 from circuits.queries.evidence import ByName, read_integer
+from circuits.queries.results import Marginals
 from circuits.support.errors import InputError
 from circuits.support.files import PathLike
 
@@ -95,6 +96,29 @@ def load(
         return Circuit(*described)
     except InputError as error:
         raise request.error(error) from None
+
+
+def network_marginals(
+    path: PathLike, *, table_order: str | None = None, given: ByName = None
+) -> Marginals:
+    """`load(path).marginals(given=given, float=True)` for a `.bif` or `.uai` file, but faster.
+
+    It works on the network's tables, and compiles a circuit only if floats cannot assure the
+    relative error of 1e-9.
+    """
+    from circuits.formats.graphical import read_network
+    from circuits.formats.graphical.elimination import compiled
+    from circuits.formats.graphical.propagation import float_marginals
+
+    request = Request(Path(path), table_order=table_order, given=given)
+    if request.path.suffix.lower() not in formats.NETWORKS:
+        raise request.error(f"a network's name must end in {' or '.join(formats.NETWORKS)}")
+    with request.placing_limits():
+        network = read_network(request)
+        if (found := float_marginals(network)) is not None:
+            return found
+        circuit = Circuit(compiled(network), network.table)
+    return circuit.marginals(float=True)
 
 
 def read_evid(path: PathLike) -> dict[str, str]:

@@ -13,7 +13,7 @@ from typing import Any
 from circuits.formats.listing import Target
 from circuits.formats.request import Request
 from circuits.ir.variables import DescribedGraph
-from circuits.support.errors import InputError, LimitError
+from circuits.support.errors import InputError
 from circuits.support.files import PathLike, written
 from circuits.support.wording import option
 
@@ -32,8 +32,8 @@ _READERS = _handlers(
     nnf="logic.nnf:read",
     sdd="logic.sdd:read_sdd",
     psdd="logic.sdd:read_psdd",
-    bif="graphical.bif:read",
-    uai="graphical.uai:read",
+    bif="graphical:read",
+    uai="graphical:read",
 )
 _WRITERS = _handlers(
     circuit="binary:write",
@@ -58,15 +58,11 @@ def read(request: Request) -> DescribedGraph:
     if extension in (".cnf", ".dimacs"):
         raise request.error(_NOT_COMPILED)
     reader = _handler(_READERS, request.path, "read")
-    if request.table_order not in (None, *TABLE_ORDERS):
-        raise InputError(f"{option('table_order')} must be {_either(TABLE_ORDERS)}")
     if request.given is not None and extension not in NETWORKS:
         cause = f"only {_either(NETWORKS)} files take evidence while loading; give it to the query"
         raise request.error(cause)
-    try:
+    with request.placing_limits():
         described: DescribedGraph = reader(request)
-    except LimitError as error:
-        raise request.error(error) from None
     if request.variables not in (None, count := len(described.table.names)):
         raise request.error(
             f"it has {count} variables, but {option('variables', request.variables)} was given"

@@ -1,12 +1,13 @@
 """What a reader is asked to read, and the errors by which it refuses a file."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from circuits.queries.evidence import ByName
-from circuits.support.errors import InputError, RealramError
+from circuits.support.errors import InputError, LimitError, RealramError
 from circuits.support.settings import limit_error, past_limit, settings
 from circuits.support.wording import shown
 
@@ -43,6 +44,14 @@ class Request:
         """The error that gives `cause` its place in the file."""
         place = f"{self.path}:{line}" if line else self.path
         return InputError(f"{place}: {cause}", limit=getattr(cause, "limit", None))
+
+    @contextmanager
+    def placing_limits(self) -> Iterator[None]:
+        """A limit that is passed while a file is read is a fault of that file."""
+        try:
+            yield
+        except LimitError as error:
+            raise self.error(error) from None
 
     def cut_number(self, line: int) -> InputError:
         cause = "the file seems cut short inside its last number, as these weights do not sum to 1"

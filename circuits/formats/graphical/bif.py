@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circuits.formats.graphical.elimination import Network, fits_better
+from circuits.formats.graphical.network import Network, fits_better
 from circuits.formats.request import Request, repeated_name
-from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError, LimitError, RealramError
 from circuits.support.files import read_text
 from circuits.support.kernels import Array
@@ -63,14 +62,14 @@ class _Block(NamedTuple):
     position: int
 
 
-def read(request: Request) -> DescribedGraph:
+def read(request: Request) -> Network:
     scanner = _Scanner(request)
     blocks = list(scanner.blocks())
     reader = _Reader(scanner, [block for block in blocks if block.kind == "variable"])
     for block in blocks:
         if block.kind == "probability":
             reader.add_probability(block)
-    return reader.circuit()
+    return reader.finish()
 
 
 def _words(items: str) -> list[str]:
@@ -240,7 +239,7 @@ class _Reader:
                 raise self._error(cause, table.position)
         return specified
 
-    def circuit(self) -> DescribedGraph:
+    def finish(self) -> Network:
         for name, position in self._positions.items():
             if name not in self._parents:
                 raise self._error(f"{shown(name)} has no probability block", position)
@@ -249,4 +248,4 @@ class _Reader:
         except CycleError as error:
             name = error.args[1][0]
             raise self._error(f"{shown(name)} is its own ancestor", self._positions[name]) from None
-        return self._network.circuit()
+        return self._network

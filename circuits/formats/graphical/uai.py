@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circuits.formats.graphical.elimination import FLOAT32_ROUNDING, ROUNDING, Network, fits_better
+from circuits.formats.graphical.network import FLOAT32_ROUNDING, ROUNDING, Network, fits_better
 from circuits.formats.request import Request
-from circuits.ir.variables import DescribedGraph
 from circuits.support.errors import InputError
 from circuits.support.files import read_text
 from circuits.support.kernels import Array
@@ -76,7 +75,9 @@ class _Table(NamedTuple):
     nodes: Array  # in the file's order
 
 
-def read(request: Request) -> DescribedGraph:
+def read(request: Request) -> Network:
+    if request.table_order not in (None, "standard", "pgmpy", "pyagrum"):
+        raise InputError(f"{option('table_order')} must be standard, pgmpy or pyagrum")
     words = _Words(request)
     kind = words.take(1, "MARKOV or BAYES")[0].upper()
     if kind not in ("MARKOV", "BAYES"):
@@ -101,7 +102,7 @@ def read(request: Request) -> DescribedGraph:
         orders.check_last_row(layouts)
     for layout, table in zip(layouts, tables, strict=True):
         network.add_factor(layout, table.nodes)
-    return network.circuit()
+    return network
 
 
 def _scope(words: _Words, factor: int, count: int) -> list[int]:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circuits import InputError, configured, read_evid
+from circuits import ComputationError, InputError, configured, network_marginals, read_evid
 from circuits.formats.graphical.ordering import plan_elimination
 from circuits.properties.multilinearity import is_syntactically_multilinear
 from tests.circuits.formats.samples import BIF, PYAGRUM, UAI, corners, truth_table
@@ -264,3 +264,31 @@ def test_a_bayes_file_cut_at_any_character_is_refused(load):
     for end in range(len(text)):
         with pytest.raises(InputError):
             load("a.uai", text[:end])
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=6), st.randoms())
+def test_marginals_from_tables_are_those_of_the_circuit(load, folder, sizes, random):
+    numbers = random.choice([[0, 1, 0.3, 7], [1e-5, 0.1, 1e80], ["1e-400", "1e-200", 1, "1e400"]])
+    scopes = [random.sample(range(len(sizes)), random.randint(0, len(sizes))) for _ in range(4)]
+    tables = (random.choices(numbers, k=prod(sizes[v] for v in scope)) for scope in scopes)
+    circuit = load("a.uai", uai(sizes, list(zip(scopes, tables, strict=True))))
+    given = {name: random.randint(0, 1) for name in circuit.variables if random.random() < 0.15}
+    if circuit.mar(given=given) == 0:
+        with pytest.raises(ComputationError, match="zero"):
+            network_marginals(folder / "a.uai", given=given)
+        return
+    exact, found = circuit.marginals(given=given), network_marginals(folder / "a.uai", given=given)
+    assert (list(found), found.states) == (list(exact), exact.states)
+    for ours, true in zip(
+        [found.total, *found.values()], [exact.total, *exact.values()], strict=True
+    ):
+        assert abs(Fraction(ours) - true) <= true / 10**9
+
+
+def test_marginals_from_tables_need_no_gates_and_no_range_of_exponents(tmp_path):
+    chain = [((v, v + 1), ["2e-9", "1e-9", "1e-9", "2e-9"]) for v in range(200)]
+    (tmp_path / "a.uai").write_text(uai([2] * 201, chain))
+    with configured(max_gates=200):
+        found = network_marginals(tmp_path / "a.uai", given={"0": 1})
+    assert Fraction(found.total) / Fraction(3, 10**9) ** 200 == pytest.approx(1, rel=1e-9)
+    assert float(found["2"]) == pytest.approx(5 / 9, rel=1e-9)

@@ -1,0 +1,126 @@
+"""All marginals of a network in floating point, from its tables and with no circuit.
+
+This is the elimination that `elimination` compiles, run on arrays of numbers and then backwards,
+to get the derivative in each indicator. That derivative is in proportion to the probability of the
+indicator's state (Darwiche, 2003). Whole tables are multiplied at once, which takes a small part of
+the time that their gates take one by one.
+
+No number is negative, so nothing cancels: unless a product underflows, a value's relative error is
+at most 2^-53 times the number of roundings behind it. Both conditions are checked.
+"""
+
+import sys
+from collections.abc import Sequence
+from math import frexp, inf, prod
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, ctx
+
+from circuits.domains.balls import TOLERANCE
+from circuits.formats.graphical.elimination import Elimination
+from circuits.formats.graphical.network import Network
+from circuits.formats.graphical.tables import Factor
+from circuits.ir.builder import ONE
+from circuits.queries.results import DECIMAL_BITS, Marginals, states_of_ones, to_decimal
+from circuits.support.kernels import Array
+
+_LEAST_ENTRY = 1e-140  # times a table's largest; so the product of two entries is a normal float
+_MOST_ROUNDINGS = TOLERANCE * 2.0**53 / 4  # a marginal is a quotient, and is rounded to decimals
+_LEAST_PLANNED = 1 << 14  # entries, from which NumPy gains by turning a sum into a matrix product
+
+
+class _Uncertain(Exception):
+    """The error cannot be bounded well enough."""
+
+
+class _Scaled(NamedTuple):
+    """A factor's numbers are `table` · 2^`exponent`. The largest in `table` is about 1."""
+
+    scope: tuple[int, ...]
+    table: Array
+    exponent: int
+    roundings: int
+
+
+def float_marginals(network: Network) -> Marginals | None:
+    """The marginals under the network's evidence, to a relative 1e-9.
+
+    None if floats cannot assure that, or if the evidence has mass zero.
+    """
+    if not network.is_possible:
+        return None
+    try:
+        total, chances = _propagate(Elimination(network))
+    except _Uncertain:
+        return None
+    ones = np.zeros(len(network.table.names))
+    for variable, literals in enumerate(network.literals):
+        for state, chance in zip(network.possible_states[variable], chances[variable], strict=True):
+            index, bit = literals[state]
+            ones[index] += bit * chance
+    result = Marginals(
+        zip(network.table.names, (to_decimal(arb(one)) for one in ones), strict=True)
+    )
+    with ctx.workprec(DECIMAL_BITS):
+        result.total = to_decimal(arb(total.table.item()) * arb((1, total.exponent)))
+    result.states, result.notes = states_of_ones(network.table.states), ()
+    return result
+
+
+def _propagate(plan: Elimination) -> tuple[_Scaled, dict[int, Array]]:
+    """The total mass, and for each variable the probabilities of its possible states."""
+    sums: list[_Scaled] = []
+
+    def numbers(part: Factor | int) -> _Scaled:
+        if isinstance(part, int):
+            return sums[part]
+        return _scaled(part.scope, plan.network.floats[part.table], 0, roundings=1)
+
+    tape = []  # for each step and part: the product before that part, the part, and its source
+    for step, bucket in enumerate(plan.buckets[:-1]):
+        product, entries = _Scaled((step,), np.ones(plan.sizes[step]), 0, 0), []
+        bucket = bucket or [Factor((step,), np.full(plan.sizes[step], ONE))]
+        for part in bucket:
+            factor = numbers(part)
+            entries.append((product, factor, part))
+            scope = sorted({*product.scope, *factor.scope}, reverse=True)
+            product = _contract(product, factor, scope[:-1] if part is bucket[-1] else scope)
+        tape.append(entries)
+        sums.append(product)
+    total = one = _Scaled((), np.ones(()), 0, 0)
+    for part in plan.buckets[-1]:
+        total = _contract(total, numbers(part), ())
+
+    # Each variable's derivatives are divided by their sum, so factors common to them are dropped.
+    adjoints: dict[int, _Scaled] = {}
+    chances = {}
+    for step in reversed(range(len(tape))):
+        adjoint = adjoints.pop(step, one)
+        for product, factor, part in reversed(tape.pop()):
+            if isinstance(part, int):
+                adjoints[part] = _contract(adjoint, product, factor.scope)
+            adjoint = _contract(adjoint, factor, product.scope)
+        chances[plan.order[step]] = adjoint.table / adjoint.table.sum()
+    return total, chances
+
+
+def _contract(a: _Scaled, b: _Scaled, scope: Sequence[int]) -> _Scaled:
+    """The product of two factors, summed over all their variables but those of `scope`."""
+    sizes = dict(zip(a.scope + b.scope, a.table.shape + b.table.shape, strict=True))
+    axes = {variable: axis for axis, variable in enumerate(sizes)}
+    first, second, kept = ([axes[variable] for variable in it] for it in (a.scope, b.scope, scope))
+    entries = prod(sizes.values())
+    table = np.einsum(a.table, first, b.table, second, kept, optimize=entries >= _LEAST_PLANNED)
+    roundings = a.roundings + b.roundings + entries // table.size
+    return _scaled(tuple(scope), table, a.exponent + b.exponent, roundings)
+
+
+def _scaled(scope: tuple[int, ...], table: Array, exponent: int, roundings: int) -> _Scaled:
+    largest = float(table.max())
+    least = float(table.min()) or float(np.where(table, table, inf).min())
+    is_in_range = 0 < largest < inf and least >= max(largest * _LEAST_ENTRY, sys.float_info.min)
+    if not is_in_range or roundings > _MOST_ROUNDINGS:
+        raise _Uncertain
+    shift = frexp(largest)[1]
+    return _Scaled(scope, np.ldexp(table, -shift), exponent + shift, roundings)
