@@ -90,6 +90,7 @@ class RealArray(NDArrayOperatorsMixin):
     shape = property(lambda self: self.nodes.shape)
     ndim = property(lambda self: self.nodes.ndim)
     size = property(lambda self: self.nodes.size)
+    flags = property(lambda self: self.nodes.flags)
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
     real = property(lambda self: self)
@@ -197,7 +198,7 @@ class RealArray(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         """The other methods of an array, such as `sum` and `dot`, are NumPy's functions."""
-        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+        if name.startswith("_") or not (hasattr(np.ndarray, name) and hasattr(np, name)):
             raise AttributeError(f"an array of traced reals has no attribute '{name}'")
         return partial(_forwarding(name), self)
 
@@ -207,11 +208,33 @@ class RealArray(NDArrayOperatorsMixin):
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         return self.call.dispatch(function, *inputs, **options)
 
+    def __array_wrap__(self, array: Any, *ignored: Any) -> Any:
+        return lifted(self.call, array)
+
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return self.call.dispatch(function, *arguments, **options)
 
     def __traced_call__(self, subject: Any, point: Any) -> Any:
         return None if self.is_constant else Real(self.call, ONE).__traced_call__(subject, point)
+
+
+class DenseForSparse(RealArray):
+    """What stands in for a sparse array of SciPy's that holds reals. Its zeros cost no gates."""
+
+    def toarray(self) -> Any:
+        return self.copy()
+
+    def asformat(self, format: str | None = None, copy: bool = False) -> "DenseForSparse":
+        return self
+
+    todense, tocsr, tocsc, tocoo = toarray, asformat, asformat, asformat
+
+    def __array_ufunc__(self, *arguments: Any, **options: Any) -> Any:
+        """Sums and products of sparse arrays are sparse."""
+        result = super().__array_ufunc__(*arguments, **options)
+        if type(result) is RealArray and result.ndim == 2:
+            return DenseForSparse(self.call, result.nodes, result.others)
+        return result
 
 
 class _Flat:
@@ -306,7 +329,8 @@ def unwrapped(array: Any) -> Any:
 
 
 def common_type(*arrays: Any) -> Any:
-    return OBJECT if any(getattr(each, "dtype", None) == OBJECT for each in arrays) else FLOAT
+    is_object = (isinstance(each, np.ndarray) and each.dtype == OBJECT for each in arrays)
+    return OBJECT if any(is_object) else FLOAT
 
 
 def as_nodes(array: RealArray) -> Array:

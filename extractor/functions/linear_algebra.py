@@ -215,6 +215,21 @@ def cholesky(call: Recording, a: Any, upper: bool = False) -> Any:
     return _stacked(_cholesky, call, a)
 
 
+def pinv(call: Recording, a: Any, *tolerances: Any, **options: Any) -> Any:
+    """By the normal equations, so the matrix must have full rank."""
+    if (a := RealArray.of(call, a)).shape[-2] < a.shape[-1]:
+        return pinv(call, a.mT).mT
+    return solve(call, a.mT @ a, a.mT)
+
+
+def lstsq(call: Recording, a: Any, b: Any, rcond: Any = None) -> Any:
+    """The singular values need roots of polynomials, so they are left out."""
+    a, b = RealArray.of(call, a), RealArray.of(call, b)
+    x = pinv(call, a) @ b
+    residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
+    return x, residuals if a.shape[0] > a.shape[1] else np.empty(0), min(a.shape), None
+
+
 def norm(call: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = RealArray.of(call, x)
     is_matrix = x.ndim == 2 if axis is None else np.size(axis) == 2

@@ -90,7 +90,7 @@ class Traced:
 
     __slots__ = ("call",)
     call: Recording
-    imag = 0
+    imag, shape, ndim, size, dtype = 0, (), 0, 1, np.dtype(object)  # as of NumPy's scalars
 
     __add__, __radd__ = _operators(ADD)
     __sub__, __rsub__ = _operators(SUB)

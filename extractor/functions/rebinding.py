@@ -8,9 +8,8 @@ which become able to hold reals. Nothing is patched, so other threads see no cha
 
 import builtins
 import inspect
-import math
 from abc import ABC, ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -27,6 +26,8 @@ from extractor.functions.routines import converted_call, holds_reals, stand_in_f
 
 _ATOMS = {int, float, bool, str, bytes, complex, type(None)}
 _CACHED_FUNCTION = type(cache(len))
+_MADE_IN_PYTHON = 1 << 9  # the flag Py_TPFLAGS_HEAPTYPE of a class
+_UNWRAPPED = "numpy", "networkx"
 _MODULE_FIELDS = "__name__", "__package__", "__spec__", "__file__"  # which C code reads directly
 
 
@@ -104,6 +105,9 @@ class _Routine:
     def __getattr__(self, name: str) -> Any:
         return self._rebinding.library(getattr(self.__wrapped__, name))
 
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self.__wrapped__)
+
     def __eq__(self, other: object) -> bool:
         return bool(other == self.__wrapped__)
 
@@ -117,11 +121,18 @@ def _package(value: Any) -> str:
     return (getattr(value, "__module__", None) or "").partition(".")[0]
 
 
+def _as_argument(value: Any, for_stand_in: bool) -> Any:
+    if type(value) is _FloatType:
+        return value.original
+    return [*value] if for_stand_in and isinstance(value, Iterator) else value
+
+
 class Rebinding:
     """The copies for one call. Each object is copied once, so that what was shared stays shared."""
 
     def __init__(self, call: Recording) -> None:
         self._call = call
+        self._copied_routines: list[Any] = []  # the libraries' routines whose copies are running
         self._copies: dict[int, tuple[Any, Any]] = {}  # the original is kept, to keep its id
 
     def _once(self, value: Any, copy: Any) -> Any:
@@ -140,26 +151,43 @@ class Rebinding:
             return _Module(lambda name: self.library(getattr(value, name)), partial(setattr, value))
         if isinstance(value, FunctionType):
             return value if is_ours(value.__code__.co_filename) else _Routine(self, value)
+        if type(value) is dict and value and all(type(f) is FunctionType for f in value.values()):
+            return {name: self.library(each) for name, each in value.items()}  # a table of methods
+        if stand_in_for(value) and self._copied_routines:
+            return _Routine(
+                self, value
+            )  # a class of sparse arrays, which a library is about to fill
         is_routine = callable(value) and not isinstance(value, type)
-        if is_routine and (_package(value) in ("numpy", "networkx") or stand_in_for(value)):
+        if is_routine and (_package(value) in _UNWRAPPED or stand_in_for(value)):
             return _Routine(self, value)
         return value
 
     def call_library(self, routine: Any, arguments: Any, options: Any) -> Any:
-        call, package = self._call, _package(routine)
-        if routine is math.fsum:
-            arguments = [[*each] for each in arguments]
-        if package == "numpy" or stand_in_for(routine):
-            arguments = [
-                getattr(each, "original", each) if type(each) is _FloatType else each
-                for each in arguments
-            ]
-            return call.dispatch(routine, *arguments, **options)
-        if not holds_reals((arguments, [*options.values()])):
-            return converted_call(call, routine, arguments, options, on_objects=False)
-        if isinstance(routine, FunctionType):
-            routine = self._function(routine, self.library)
-        return routine(*arguments, **options)
+        """Call the routine as it is. If it cannot take reals, call a copy with stand-ins."""
+        call, stand_in = self._call, stand_in_for(routine)
+        arguments = [_as_argument(each, for_stand_in=bool(stand_in)) for each in arguments]
+        is_numpy = _package(routine) == "numpy"
+        if is_numpy or stand_in:
+            as_it_is = partial(call.dispatch, routine, *arguments, **options)
+        else:
+            on_objects = holds_reals((arguments, [*options.values()]))
+            as_it_is = partial(converted_call, call, routine, arguments, options, on_objects)
+        # Their decorators only choose an implementation and check arguments.
+        source = inspect.unwrap(routine) if _package(routine) in _UNWRAPPED else routine
+        if type(source) is not FunctionType or (is_numpy and routine in self._copied_routines):
+            return as_it_is()
+        if self._copied_routines and not (is_numpy or stand_in):
+            return self._call_copy(routine, source, arguments, options)
+        return call.first_that_suits(
+            as_it_is, partial(self._call_copy, routine, source, arguments, options)
+        )
+
+    def _call_copy(self, routine: Any, source: FunctionType, arguments: Any, options: Any) -> Any:
+        self._copied_routines.append(routine)
+        try:
+            return self._function(source, self.library)(*arguments, **options)
+        finally:
+            self._copied_routines.pop()
 
     # The user's objects
 
@@ -299,6 +327,3 @@ class Rebinding:
             return twin
         is_generated = type(value) is FunctionType and not self._is_users(value)  # by a dataclass
         return value if is_generated else self.copy(value)
-
-
-_MADE_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE

@@ -19,7 +19,7 @@ from circuits.ir.builder import ONE, ZERO
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
 from circuits.support.cost import Work
-from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.support.kernels import Array, lean_kernel
 from circuits.support.settings import settings
 from circuits.support.wording import option
@@ -48,7 +48,9 @@ _OPERATION_OVERHEAD, _ROUTINE_OVERHEAD = 2000, 6000
 _STEPS_A_UNIT = 200  # the machine's steps in a microsecond
 # More calls than this within one operation of the tape mean long work, such as compiling.
 _WATCHED_CALLS = 200
-_NEEDS_FLOATS = re.compile(r"ufunc|dtype\('O'\)|object arrays|array type object")
+_NEEDS_FLOATS = re.compile(
+    r"ufunc|dtype\('O'\)|object arrays|type '?object|unsupported data|a traced real|mpf from"
+)
 # What lets code tell a traced real from a plain number without comparing it.
 _INSPECTING = {"type", "id", "hasattr", "getattr", "__class__", "IS_OP", "MATCH_CLASS"}
 _FOREIGN = (
@@ -309,6 +311,20 @@ class Recording(Watch):
 
     # Errors
 
+    def first_that_suits(self, *attempts: Callable[[], Any]) -> Any:
+        """The result of the first attempt that can take reals, or else the first one's error."""
+        failures: list[tuple[BaseException, RealramError | None]] = []
+        for attempt in attempts if self._error is None else attempts[:1]:
+            try:
+                return attempt()
+            except (Stop, TypeError, ValueError, AttributeError, NotImplementedError) as error:
+                if isinstance(self._error, ComputationError):
+                    raise
+                failures.append((error, self._error))
+                self._error = None
+        failure, self._error = failures[0]
+        raise failure
+
     def refuse(self, cause: str) -> NoReturn:
         self.stop(SourceError(cause, self.places(self.stack())[0]))
 
@@ -330,9 +346,10 @@ class Recording(Watch):
         if isinstance(error, TypeError) and "Rational instance" in str(error):
             cause = "cannot trace Fraction() of a real, which is exact already: use it as it is"
             return SourceError(cause, fault.place)
-        if isinstance(error, TypeError | ValueError) and _NEEDS_FLOATS.search(str(error)):
-            cause = f"cannot trace this routine, which is for floats only: {RULE}; {cube_hint()}"
-            return SourceError(f"{cause} (the library says: {error})", fault.place)
+        if _NEEDS_FLOATS.search(str(error)):
+            cause = f"cannot trace this routine, which needs its own type of number: {RULE}"
+            says = str(error).strip()
+            return SourceError(f"{cause}; {cube_hint()} (the library says: {says})", fault.place)
         return fault
 
 

@@ -22,6 +22,7 @@ from circuits.ir.operations import ADD, DIV, MUL, SUB
 from extractor.functions import linear_algebra
 from extractor.functions.arrays import (
     OBJECT,
+    DenseForSparse,
     IntegerArray,
     RealArray,
     absolute,
@@ -77,7 +78,7 @@ def stand_in_for(routine: Any) -> Callable[..., Any] | None:
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple) and type(value) is not RealArray:
+    if isinstance(value, list | tuple):
         if not set(map(type, value)) <= {int, float}:
             for each in value:
                 yield from _leaves(each)
@@ -109,7 +110,7 @@ def _is_fractional(value: Any) -> bool:
 
 def _is_foreign(value: Any) -> bool:
     """Whether a leaf has arithmetic of its own, as complex numbers and sparse matrices do."""
-    if type(value) in (np.ndarray, RealArray, IntegerArray):
+    if type(value) in (np.ndarray, IntegerArray) or isinstance(value, RealArray):
         return value.dtype.kind not in "biufO"
     return isinstance(value, complex) or hasattr(value, "__array_ufunc__")
 
@@ -135,7 +136,10 @@ def _is_worth_exactness(routine: Any, leaves: list[Any]) -> bool:
     """Whether to compute on these constants exactly: they are few, and floats would round."""
     sizes = [leaf.size for leaf in leaves if isinstance(leaf, np.ndarray)]
     count = max(sizes, default=1)
-    is_linear_algebra = "linalg" in (getattr(routine, "__module__", None) or "")
+    module = getattr(routine, "__module__", None) or ""
+    if "sparse" in module or routine in (np.linalg.pinv, np.linalg.lstsq):
+        return False  # their stand-ins do less than they do
+    is_linear_algebra = "linalg" in module
     if is_linear_algebra or routine in (np.matmul, np.dot, np.einsum, np.tensordot):
         count **= 1.5  # for square matrices
     elif routine in (np.outer, np.kron, np.convolve, np.correlate):
@@ -235,7 +239,7 @@ def converted_call(
     copies: list[tuple[Any, Any, Any]] = []
 
     def plain(value: Any) -> Any:
-        if type(value) is RealArray:
+        if isinstance(value, RealArray):
             array = value.objects() if on_objects else value.__array__()
             copies.append((value, array, array.copy()))
             return array
@@ -254,7 +258,7 @@ def converted_call(
             return original
     dtype = common_type(*(original for original, _, _ in copies)) if on_objects else None
     ours = lifted(call, result, dtype)
-    if type(ours) is RealArray and any(np.may_share_memory(result, each[1]) for each in copies):
+    if isinstance(ours, RealArray) and any(np.may_share_memory(result, each[1]) for each in copies):
         ours.nodes.flags.writeable = False  # a view of a copy: a write would be lost
     return ours
 
@@ -265,6 +269,7 @@ def converted_call(
 def _array(
     call: Recording, object: Any, dtype: Any = None, *rest: Any, copy: Any = True, **options: Any
 ) -> Any:
+    copy = copy is True  # NumPy's third value, if needed, has no truth value
     leaves = [*_leaves(object)]
     is_ours = any(isinstance(each, Exact | RealArray) or _is_traced(each) for each in leaves)
     kind = np.dtype(dtype or common_type(*leaves))
@@ -492,6 +497,47 @@ _stand_in("math.sqrt", _math_sqrt)
 _stand_in("math.fsum", lambda call, terms: reduce(operator.add, terms, exactly(0.0)))
 
 
+def _variance(lost: int) -> Callable[..., Any]:
+    def apply(call: Recording, data: Any, center: Any = None) -> Any:
+        data = RealArray.of(call, data)
+        return np.sum((data - (data.mean() if center is None else center)) ** 2) / (
+            len(data) - lost
+        )
+
+    return apply
+
+
+# The module `statistics` adds exactly, by reading each number's digits.
+_stand_in("statistics.mean", _mean)
+_stand_in("statistics.variance", _variance(1))
+_stand_in("statistics.pvariance", _variance(0))
+_stand_in("statistics.harmonic_mean", _on_arrays(lambda data: 1 / np.mean(1 / data)))
+_stand_in("math.dist", _on_arrays(lambda p, q: np.linalg.norm(p - q)))
+
+
+# Sparse arrays, such as NetworkX makes of a graph
+
+
+def _from_coordinates(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
+    if type(source) is not tuple or len(source) != 2 or shape is None:
+        return NotImplemented
+    matrix = RealArray.of(call, np.zeros(shape))
+    for value, i, j in zip(source[0], *source[1], strict=True):
+        matrix[i, j] += value
+    return DenseForSparse(call, matrix.nodes, matrix.others)
+
+
+def _from_diagonal(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
+    if type(source) is not tuple or np.any(source[1]):
+        return NotImplemented
+    places = range(np.size(source[0]))
+    return _from_coordinates(call, (np.ravel(source[0]), (places, places)), shape)
+
+
+_stand_in("scipy.sparse.coo_array scipy.sparse.csr_array", _from_coordinates)
+_stand_in("scipy.sparse.dia_array", _from_diagonal)
+
+
 # Log space
 
 
@@ -550,7 +596,7 @@ _stand_in(
 
 for _name in ("det", "inv", "norm"):
     _stand_in(f"numpy.linalg.{_name} scipy.linalg.{_name}", getattr(linear_algebra, _name))
-for _name in ("slogdet", "solve", "cholesky"):
+for _name in ("slogdet", "solve", "cholesky", "pinv", "lstsq"):
     _stand_in(f"numpy.linalg.{_name}", getattr(linear_algebra, _name))
 for _name in ("solve_triangular", "cho_factor", "cho_solve"):
     _stand_in(f"scipy.linalg.{_name}", getattr(linear_algebra, _name))
