@@ -1,4 +1,4 @@
-"""Arrays of traced reals, and their arithmetic.
+"""The arrays that a traced function gets in place of NumPy's.
 
 An array holds the tape's nodes as integers, so that an operation on a whole array is one call of a
 kernel. Its other elements, which are constants, roots and logarithms, are Python objects.
@@ -7,24 +7,19 @@ kernel. Its other elements, which are constants, roots and logarithms, are Pytho
 import copy
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from math import prod
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from circuits.ir.builder import ONE, ZERO
-from circuits.ir.operations import ADD, MUL, OPERATIONS, SUB
 from circuits.support.kernels import Array
 from extractor.functions.constants import Exact, exactly, rational, remembered
-from extractor.functions.reals import Real, Traced, as_test
-from extractor.functions.recording import NO_NODE, Recording
-from realram.trace import Relation
+from extractor.functions.reals import Real, Traced
+from extractor.functions.recording import Recording
 
 FLOAT, OBJECT = np.dtype(float), np.dtype(object)
-_PRODUCTS_AT_ONCE = 1 << 20  # in a matrix product; this bounds its memory
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
@@ -115,7 +110,7 @@ class RealArray(NDArrayOperatorsMixin):
         if node:
             return Real(self.call, node)
         if self.dtype is FLOAT and type(other) is not float and isinstance(other, int | np.integer):
-            return _whole_float(int(other))
+            return whole_float(int(other))
         return exactly(other)
 
     def objects(self) -> Array:
@@ -162,7 +157,7 @@ class RealArray(NDArrayOperatorsMixin):
         self[...] = value
 
     def sort(self, *arguments: Any, **options: Any) -> None:
-        self[...] = np.sort(self, *arguments, **options)  # type: ignore[call-overload]
+        self[...] = np.sort(self, *arguments, **options)
 
     def astype(self, dtype: Any, copy: bool = True, **ignored: Any) -> Any:
         if (kind := np.dtype(dtype).kind) not in "fO":
@@ -289,7 +284,7 @@ def _cell(value: Any) -> tuple[int, Any]:
 
 
 @remembered
-def _whole_float(value: int) -> Any:
+def whole_float(value: int) -> Any:
     return Exact.of(rational(value))
 
 
@@ -325,152 +320,66 @@ def unwrapped(array: Any) -> Any:
     return array if array.shape else array[()]
 
 
-# Arithmetic
-
-
 def common_type(*arrays: Any) -> Any:
     is_object = (isinstance(each, np.ndarray) and each.dtype == OBJECT for each in arrays)
     return OBJECT if any(is_object) else FLOAT
 
 
-def as_nodes(array: RealArray) -> Array:
-    """The node of each element, or NO_NODE for a root, a logarithm or an infinity."""
-    nodes, others = array.nodes.copy(), array.nodes == 0
-    nodes[others] = array.call.constants(array.others[others].tolist())
-    return nodes
+# Calls of the libraries' own routines
 
 
-def mapped(function: Callable[..., Any], *arrays: RealArray) -> RealArray:
-    """Apply a function of numbers to each element, one Python object at a time."""
-    result = np.frompyfunc(function, len(arrays), 1)(*(each.objects() for each in arrays))
-    return RealArray.of(arrays[0].call, result, common_type(*arrays))
-
-
-def arithmetic(op: int, a: RealArray, b: RealArray) -> RealArray:
-    """`a op b`: by one kernel wherever a real meets a real or a constant, and else one by one."""
-    call, shape = a.call, np.broadcast_shapes(a.shape, b.shape)
-    on_tape = (a.nodes != 0) | (b.nodes != 0)
-    nodes = np.zeros(shape, np.int32)
-    if on_tape.any():
-        left, right = np.broadcast_arrays(as_nodes(a), as_nodes(b))
-        on_tape &= (left != NO_NODE) & (right != NO_NODE)
-        nodes[on_tape] = call.gates(op, left[on_tape], right[on_tape])
-    result = RealArray.of_nodes(call, nodes)
-    result.dtype = common_type(a, b)
-    if not on_tape.all():
-        rest = ~on_tape
-        columns = (np.broadcast_to(part, shape)[rest].tolist() for part in _parts(a, b))
-        values = map(partial(_combined, call, op, result.dtype is FLOAT), *columns)
-        result[rest] = np.fromiter(values, object)
-    return result
-
-
-def _parts(a: RealArray, b: RealArray) -> tuple[Array, ...]:
-    return a.nodes, a.others, b.nodes, b.others
-
-
-def _combined(call: Recording, op: int, as_float: bool, i: int, a: Any, j: int, b: Any) -> Any:
-    if not (i or j) and type(a) in (int, float) and type(b) in (int, float):
-        return _of_constants(op, as_float, a, b)
-    a, b = Real(call, i) if i else exactly(a), Real(call, j) if j else exactly(b)
-    if isinstance(b, Exact) and hasattr(type(a), "limit_denominator"):
-        a = Exact.of(rational(a))  # a Fraction would take b for a plain float
-    return OPERATIONS[op](a, b)
-
-
-@remembered
-def _of_constants(op: int, as_float: bool, a: float, b: float) -> Any:
-    if op in (ADD, SUB) and b == 0:
-        return a
-    left = _whole_float(a) if as_float and type(a) is int else exactly(a)
-    return OPERATIONS[op](left, exactly(b))
-
-
-def compared(holds: Callable[[Any, Any], bool], a: RealArray, b: RealArray) -> Array:
-    """A comparison of each pair of elements."""
-    call, (left, right) = a.call, np.broadcast_arrays(_varying_nodes(a, b), _varying_nodes(b, a))
-    if NO_NODE in left or NO_NODE in right:
-        return np.array(np.frompyfunc(holds, 2, 1)(a.objects(), b.objects()), bool)
-    relation, swapped, negated = as_test(holds)
-    differences = call.gates(SUB, right, left) if swapped else call.gates(SUB, left, right)
-    return call.tests(differences, relation) != negated  # type: ignore[no-any-return]
-
-
-def _varying_nodes(array: RealArray, other: RealArray) -> Array:
-    """Its nodes, if either array holds a real. Constants alone are compared as they are."""
-    return as_nodes(array) if array.nodes.any() or other.nodes.any() else np.array(NO_NODE)
-
-
-def absolute(array: RealArray) -> RealArray:
-    result, reals = array.copy(), array.nodes != 0
-    if not reals.all():
-        result[~reals] = mapped(abs, array[~reals])
-    nodes = array.nodes[reals]
-    negative = ~array.call.tests(nodes, Relation.POSITIVE)
-    nodes[negative] = array.call.gates(SUB, ZERO, nodes[negative])
-    result[reals] = RealArray.of_nodes(array.call, nodes)
-    return result  # type: ignore[no-any-return]
-
-
-def best_index(beats: Callable[[Any, Any], bool], vector: RealArray) -> int | None:
-    """The index of the first element that no other beats, by a knockout tournament.
-
-    It is None unless the vector is of reals and finite constants.
-    """
-    if not vector.nodes.any() or NO_NODE in (nodes := as_nodes(vector)):
-        return None
-    call, (relation, swapped, _) = vector.call, as_test(beats)
-    left = np.arange(len(nodes))
-    while len(left) > 1:
-        paired = len(left) & ~1
-        first, second = left[0:paired:2], left[1:paired:2]
-        pair = (first, second) if swapped else (second, first)
-        second_wins = call.tests(call.gates(SUB, nodes[pair[0]], nodes[pair[1]]), relation)
-        left = np.concatenate((np.where(second_wins, second, first), left[paired:]))
-    return int(left[0])
-
-
-def reduced(op: int, array: RealArray, axis: Any = None, keepdims: bool = False) -> RealArray:
-    """The sum or the product along some axes, as a balanced tree."""
-    axes = normalize_axis_tuple(range(array.ndim) if axis is None else axis, array.ndim)
-    kept = [each for each in range(array.ndim) if each not in axes]
-    shape = [1 if each in axes else size for each, size in enumerate(array.shape)]
-    rest = [array.shape[each] for each in kept]
-    rows = array.transpose(*axes, *kept).reshape(prod(array.shape[each] for each in axes), *rest)
-    if not len(rows):
-        rows = RealArray.of(array.call, np.full([1, *rest], int(op == MUL)), array.dtype)
-    elif array.nodes.any() and (nodes := as_nodes(rows)).min() != NO_NODE:
-        rows = RealArray.of_nodes(array.call, _folded(array.call, op, nodes)[None])
+def leaves_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        if not set(map(type, value)) <= {int, float}:
+            for each in value:
+                yield from leaves_of(each)
+        else:
+            yield from set(map(operator.call, map(type, value)))  # a zero of each type
     else:
-        rows = RealArray.of(array.call, _OBJECT_REDUCTIONS[op](rows.objects()), array.dtype)
-    return rows.reshape(shape if keepdims else rest)  # type: ignore[no-any-return]
+        yield value
 
 
-_OBJECT_REDUCTIONS = {ADD: partial(np.add.reduce, keepdims=True)}
-_OBJECT_REDUCTIONS[MUL] = partial(np.multiply.reduce, keepdims=True)
+def holds_reals(value: Any) -> bool:
+    """Whether a number, an array or nested lists of them hold a traced real."""
+    return any(map(is_traced, leaves_of(value)))
 
 
-def _folded(call: Recording, op: int, rows: Array) -> Array:
-    while len(rows) > 1:
-        paired = len(rows) & ~1
-        rows = np.concatenate((call.gates(op, rows[0:paired:2], rows[1:paired:2]), rows[paired:]))
-    return rows[0, ...]
+def is_traced(value: Any) -> bool:
+    if isinstance(value, RealArray):
+        return not value.is_constant
+    if isinstance(value, np.ndarray) and value.dtype == OBJECT:
+        return any(isinstance(each, Traced) for each in value.flat)
+    return isinstance(value, Traced)
 
 
-def matrix_product(a: RealArray, b: RealArray) -> RealArray:
-    """`a @ b`."""
-    call = a.call
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(2, b.ndim)]:
-        raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
-    on_tape = a.size and b.size and (a.nodes.any() or b.nodes.any())
-    if not on_tape or min((left := as_nodes(a)).min(), (right := as_nodes(b)).min()) == NO_NODE:
-        return RealArray.of(call, a.objects() @ b.objects(), common_type(a, b))
-    left, right = left[None] if a.ndim == 1 else left, right[:, None] if b.ndim == 1 else right
-    # Both get the axes (k, ..., i, j), so that the sum is over the first.
-    pair = np.broadcast_arrays(left[..., None], right[..., None, :, :])
-    left, right = (np.moveaxis(each, -2, 0) for each in pair)
-    step = max(1, _PRODUCTS_AT_ONCE // left[0].size)
-    slices = (slice(start, start + step) for start in range(0, len(left), step))
-    sums = (_folded(call, ADD, call.gates(MUL, left[each], right[each])) for each in slices)
-    nodes = reduce(partial(call.gates, ADD), sums)
-    return RealArray.of_nodes(call, nodes.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))
+def converted_call(
+    call: Recording, routine: Any, arguments: Any, options: Any, on_objects: bool
+) -> Any:
+    """Call the routine itself, on plain copies of our arrays. What it changes is copied back."""
+    copies: list[tuple[Any, Any, Any]] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, RealArray):
+            array = value.objects() if on_objects else value.__array__()
+            copies.append((value, array, array.copy()))
+            return array
+        if type(value) is IntegerArray:
+            return np.asarray(value)
+        if type(value) in (list, tuple) and any(
+            isinstance(each, np.ndarray) for each in leaves_of(value)
+        ):
+            return type(value)(map(plain, value))
+        return value
+
+    result = routine(*map(plain, arguments), **{name: plain(options[name]) for name in options})
+    for original, array, before in copies:
+        if array.tobytes() != before.tobytes():  # for objects, these are their addresses
+            original[...] = array
+    for original, array, _ in copies:
+        if result is array:
+            return original
+    dtype = common_type(*(original for original, _, _ in copies)) if on_objects else None
+    ours = lifted(call, result, dtype)
+    if isinstance(ours, RealArray) and any(np.may_share_memory(result, each[1]) for each in copies):
+        ours.nodes.flags.writeable = False  # a view of a copy: a write would be lost
+    return ours

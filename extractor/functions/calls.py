@@ -22,12 +22,12 @@ from circuits.support.rationals import nearest_float, to_fraction, to_rational
 from circuits.support.settings import random_source
 from circuits.support.wording import shown
 from extractor.functions.arrays import RealArray
+from extractor.functions.dispatch import dispatch
 from extractor.functions.places import Site
 from extractor.functions.plain import PlainCalls, one_number, sample_corners
 from extractor.functions.reals import SCALAR_TYPES, Real, node_of
 from extractor.functions.rebinding import Rebinding
 from extractor.functions.recording import Recording, cube_hint
-from extractor.functions.routines import dispatch
 from extractor.functions.signatures import (
     AMBIGUOUS,
     NOT_DETERMINISTIC,

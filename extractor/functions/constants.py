@@ -45,9 +45,11 @@ def is_rounded(value: Any) -> bool:
     """
     if isinstance(value, Exact):
         return value.rounded
-    if not isinstance(value, float | np.floating) or (abs(value) < 2**53 and value % 1 == 0):
+    if not isinstance(value, float | np.floating):
         return False
-    digits = repr(float(value)).partition("e")[0].replace(".", "").strip("-0")
+    if (number := float(value)).is_integer() and abs(number) < 2**53:
+        return False
+    digits = repr(number).partition("e")[0].replace(".", "").strip("-0")
     return len(digits) >= _ALL_DIGITS
 
 
@@ -88,6 +90,8 @@ def _operators(apply: Callable[[Any, Any, Any], Any], operation: Any) -> tuple[A
 def _arithmetic(operation: Any, a: Any, b: Any) -> Any:
     if is_infinite(a) or is_infinite(b) or (operation is operator.truediv and not b):
         return operation(np.float64(float(a)), float(b))
+    if operation is operator.truediv and _is_logarithm(a) and _is_logarithm(b):
+        return exactly(float(a) / float(b))  # so that log(8) / log(2) is 3, as in floats
     result = Exact.of(operation(rational(a), rational(b)), is_rounded(a) or is_rounded(b))
     if operation is operator.mul and _is_logarithm(b):
         a, b = b, a
@@ -157,7 +161,7 @@ class Exact(np.float64):
     def _itself(self, *ignored: Any) -> Any:
         return self
 
-    __pos__ = __copy__ = __deepcopy__ = conjugate = copy = item = _itself
+    __pos__ = __copy__ = __deepcopy__ = conjugate = copy = item = _itself  # type: ignore[assignment]
 
     def __reduce__(self) -> Any:
         return float, (float(self),)
@@ -169,7 +173,7 @@ def _integer_arithmetic(operation: Any, a: Any, b: Any) -> Any:
             return operation(Fraction(a), Fraction(b))
     elif operation is operator.truediv:
         return Exact.of(fmpq(int(a)) / int(b))
-    elif operation is not operator.pow or b >= 0:
+    elif operation is not operator.pow or int(b) >= 0:
         return Whole(operation(int(a), int(b)))
     return (_power if operation is operator.pow else _arithmetic)(operation, a, b)
 

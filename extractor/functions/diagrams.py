@@ -77,7 +77,7 @@ class Diagram:
     """A decision diagram. Leaf i has the number -1 - i, and the other nodes count up from 0."""
 
     def __init__(self) -> None:
-        self.leaves: dict[Hashable, int] = {}
+        self.leaves: dict[Any, int] = {}
         self._nodes: dict[tuple[int, int, int], int] = {}  # by (variable, child for 0, child for 1)
         self._heights: list[int] = []
         self.root = -1

@@ -15,7 +15,8 @@ import realram
 from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import DIV, MUL
 from circuits.support.kernels import Array
-from extractor.functions.arrays import RealArray, as_nodes, mapped, unwrapped
+from extractor.functions.arithmetic import as_nodes, mapped
+from extractor.functions.arrays import RealArray, unwrapped
 from extractor.functions.constants import Exact, exactly, is_infinite, is_rounded
 from extractor.functions.reals import Real, Root, log, node_of, root_parts, sqrt
 from extractor.functions.recording import NO_NODE, Recording, cube_hint
@@ -146,7 +147,7 @@ def _cholesky(a: RealArray) -> Any:
         raise np.linalg.LinAlgError("Matrix is not positive definite")
     columns = RealArray.of_nodes(call, outputs["C"])
     pivots = mapped(sqrt, columns.diagonal())
-    factor = np.tril(columns, -1) / pivots + np.diag(pivots)  # type: ignore[call-overload]
+    factor = np.tril(columns, -1) / pivots + np.diag(pivots)
     return RealArray.of(call, roots)[:, None] * factor
 
 

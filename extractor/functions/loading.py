@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -43,13 +44,22 @@ def find_function(reference: str) -> Callable[..., Any]:
     return function
 
 
+def _module_name(file: Path) -> str:
+    """The name by which a new process would import the file, unless that hides another module."""
+    if file.stem.isidentifier() and file.stem not in sys.modules:
+        spec = find_spec(file.stem)
+        if spec and spec.origin == str(file):
+            return file.stem
+    return f"{file.stem}_{crc32(bytes(file)):08x}"
+
+
 def _imported(path: str) -> ModuleType:
     source, file = read_text(path), Path(path).resolve()
-    module = ModuleType(f"{file.stem}_{crc32(bytes(file)):08x}")  # so that it hides no other
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # for the modules beside it
+    module = ModuleType(_module_name(file))
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except SyntaxError as error:

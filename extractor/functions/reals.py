@@ -293,7 +293,9 @@ def _with_logarithm(call: Recording, op: int, a: Any, b: Any) -> Any:
         )
     else:
         argument = a.argument**k
-    return Logarithm(argument, origin) if isinstance(argument, Traced) else constant_log(argument)
+    if isinstance(argument, Real | Root):
+        return Logarithm(argument, origin)
+    return constant_log(argument)
 
 
 # Square roots

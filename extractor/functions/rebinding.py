@@ -17,16 +17,19 @@ from typing import Any
 
 import numpy as np
 
-from extractor.functions.arrays import RealArray, lifted
+from extractor.functions.arrays import RealArray, converted_call, holds_reals, lifted
 from extractor.functions.constants import Exact
 from extractor.functions.places import is_ours, is_users
-from extractor.functions.reals import Traced
+from extractor.functions.reals import Logarithm, Traced
 from extractor.functions.recording import Recording
-from extractor.functions.routines import converted_call, holds_reals, stand_in_for
+from extractor.functions.stand_ins import among_logarithms, stand_in_for
 
 _ATOMS = {int, float, bool, str, bytes, complex, type(None)}
 _CACHED_FUNCTION = type(cache(len))
 _MADE_IN_PYTHON = 1 << 9  # the flag Py_TPFLAGS_HEAPTYPE of a class
+# A larger global array is taken for data, and stays NumPy's: copying it for each call would take
+# longer than most calls. This covers a matrix of 512 by 512.
+_LARGEST_TABLE = 1 << 18
 _UNWRAPPED = "numpy", "networkx"
 _MODULE_FIELDS = "__name__", "__package__", "__spec__", "__file__"  # which C code reads directly
 
@@ -121,6 +124,18 @@ def _package(value: Any) -> str:
     return (getattr(value, "__module__", None) or "").partition(".")[0]
 
 
+def _max(*arguments: Any, **options: Any) -> Any:
+    items = [*arguments[0]] if len(arguments) == 1 else arguments
+    if Logarithm in map(type, items) and "key" not in options:
+        items = [*map(among_logarithms, items)]
+    return max(items, **options)
+
+
+def _print(*values: Any, **options: Any) -> None:
+    """Printed text is no key, so it needs none of the tests that `str` of a real makes."""
+    print(*("<real>" if isinstance(each, Traced) else each for each in values), **options)
+
+
 def _as_argument(value: Any, for_stand_in: bool) -> Any:
     if type(value) is _FloatType:
         return value.original
@@ -196,9 +211,11 @@ class Rebinding:
         kind = type(value)
         if kind in _ATOMS:
             return value
+        if value is max:
+            return _max
         if id(value) in self._copies:
             return self._copies[id(value)][1]
-        if kind is np.ndarray:
+        if kind is np.ndarray and value.size <= _LARGEST_TABLE:
             return self._once(
                 value, lifted(self._call, value if value.dtype.kind in "fO" else value.copy())
             )
@@ -282,8 +299,8 @@ class Rebinding:
                 "__import__": lambda *arguments, **options: copy(__import__(*arguments, **options)),
             }
             if copy == self.copy:
-                names["__builtins__"]["isinstance"] = self._isinstance
-        return self._copies[id(original)][1]  # type: ignore[no-any-return]
+                names["__builtins__"].update(isinstance=self._isinstance, max=_max, print=_print)
+        return self._copies[id(original)][1]
 
     def _isinstance(self, value: Any, kinds: Any) -> bool:
         self._call.inspects |= isinstance(value, Traced)
@@ -292,10 +309,10 @@ class Rebinding:
     def _class(self, kind: type) -> type:
         """A copy of an ordinary class of the user's. Any other class stays as it is."""
         if id(kind) in self._copies:
-            return self._copies[id(kind)][1]  # type: ignore[no-any-return]
+            return self._copies[id(kind)][1]
         lineage = [each for each in kind.__mro__ if each not in (object, ABC)]
         if not lineage or not all(map(self._is_ordinary, lineage)):
-            return self._once(kind, kind)  # type: ignore[no-any-return]
+            return self._once(kind, kind)
         bases = tuple(map(self._class, kind.__bases__))
         if id(kind) not in self._copies:  # a method of a base may have named it
             names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
@@ -303,7 +320,7 @@ class Rebinding:
             for name, value in vars(kind).items():
                 if name not in ("__dict__", "__weakref__", "_abc_impl"):
                     setattr(twin, name, self._member(value, twin, name))
-        return self._copies[id(kind)][1]  # type: ignore[no-any-return]
+        return self._copies[id(kind)][1]
 
     def _is_ordinary(self, kind: type) -> bool:
         fields = vars(kind)

@@ -46,6 +46,7 @@ _OPERATION_STEPS, _ELEMENT_STEPS = 1000, 10
 # Measured: an operation and a stand-in take this many steps more, in the Python code around them.
 _OPERATION_OVERHEAD, _ROUTINE_OVERHEAD = 2000, 6000
 _STEPS_A_UNIT = 200  # the machine's steps in a microsecond
+_MOST_SEEN = 1 << 18  # constants known by identity; a long loop makes new ones without end
 # More calls than this within one operation of the tape mean long work, such as compiling.
 _WATCHED_CALLS = 200
 _NEEDS_FLOATS = re.compile(
@@ -53,6 +54,8 @@ _NEEDS_FLOATS = re.compile(
 )
 # What lets code tell a traced real from a plain number without comparing it.
 _INSPECTING = {"type", "id", "hasattr", "getattr", "__class__", "IS_OP", "MATCH_CLASS"}
+# A real cannot leave its process, and a caller that waits for one there would wait for ever.
+_REACHING_PROCESSES = {("multiprocessing.process", "start"), ("multiprocessing.queues", "put")}
 _FOREIGN = (
     "this real is left over from an earlier call, in a cache or a global variable: "
     "a traced function must depend on its argument alone"
@@ -134,6 +137,8 @@ class Recording(Watch):
     def constants(self, values: Sequence[Any]) -> list[int]:
         """The node of each finite constant, and NO_NODE for any other value."""
         known, new, seen = self._constant_nodes, dict[str, fmpq](), self._seen
+        if len(seen) > _MOST_SEEN:
+            seen.clear()
         identities = [*map(id, values)]  # an array holds few distinct objects, and they hash slowly
         for identity, value in dict(zip(identities, values, strict=True)).items():
             if identity not in seen:
@@ -241,7 +246,7 @@ class Recording(Watch):
 
     def exact_values(self, nodes: Array) -> list[fmpq]:
         """The values of nodes that hold no variable."""
-        return self.on_tape(self.tape.values, nodes)  # type: ignore[no-any-return]
+        return self.on_tape(self.tape.values, nodes)
 
     def approximate(self, node: int) -> float:
         """The node's value in plain floats. It is no test, so no result may depend on it."""
@@ -281,8 +286,8 @@ class Recording(Watch):
             return None
         if frame.f_globals.get("__package__") == __package__:
             return None
-        if frame.f_code.co_qualname == "BaseProcess.start":
-            self.refuse(f"cannot trace a function that starts processes; {cube_hint()}")
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _REACHING_PROCESSES:
+            self.refuse(f"cannot trace a function that uses other processes; {cube_hint()}")
         return super().on_call(frame, event, argument)
 
     def unwatched(self, routine: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

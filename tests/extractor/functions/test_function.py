@@ -177,7 +177,7 @@ def swallowing(x):
         (lambda x: np.log(1 + x[0]), "never undone"),
         (lambda x: np.sqrt(x[0]) + x[1], "unlike square roots"),
         (lambda x: np.linalg.norm(x), "linalg.norm"),
-        (lambda x: statistics.mean(x), "digits"),
+        (lambda x: x[0].as_integer_ratio(), "digits"),
         (swallowing, "int()"),
     ],
 )
@@ -355,5 +355,5 @@ def in_threads(x):
 
 @pytest.mark.parametrize("function", [in_a_pool, in_an_executor, in_threads])
 def test_a_pool_is_refused_and_does_not_hang(function):
-    with pytest.raises(SourceError, match=r"starts processes|int\(\)"):
+    with pytest.raises(SourceError, match=r"other processes|int\(\)"):
         value(function)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import statistics
 import threading
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,6 +10,7 @@ from itertools import combinations
 from math import exp, log
 from typing import NamedTuple
 
+import networkx
 import numpy as np
 import pytest
 import sympy
@@ -231,6 +233,32 @@ def test_logarithms_that_were_taken_before_the_call_lose_nothing():
     function = Function(paths, 1)
     assert [function.value([t]) for t in (0, 3)] == [fmpq(1, 2), 2]
     assert extractor.model(paths, 1).mar() == Fraction(3, 2)
+
+
+@pytest.mark.parametrize("largest", [max, np.max])
+def test_constants_among_logarithms_round_the_same_way_on_every_branch(largest):
+    def total(x):
+        logs = [-0.7, -1.9, log(0.1 + x[0] * x[1])]
+        top = largest(logs)
+        return exp(top + log(sum(exp(each - top) for each in logs)))
+
+    assert extractor.model(total, 2).mar() == pytest.approx(1.4 + 4 * (exp(-0.7) + exp(-1.9)))
+
+
+def test_libraries_that_make_their_own_float_arrays():
+    pytest.importorskip("scipy")
+
+    def graph(x):
+        return networkx.Graph([(i, (i + 1) % 3, {"weight": x[i]}) for i in range(3)])
+
+    for function in [
+        lambda x: np.cov(mixed(x))[0, 1] + np.gradient(x)[1] + np.std(x) ** 2,
+        lambda x: np.polyfit([0, 1, 3], x, 1)[0] + np.linalg.matrix_power(mixed(x), -2)[0, 1],
+        lambda x: statistics.variance(x) + statistics.mean(iter(x)) + statistics.fmean(x),
+        lambda x: networkx.number_of_spanning_trees(graph(x), weight="weight"),
+        lambda x: networkx.minimum_spanning_tree(graph(x)).size("weight"),
+    ]:
+        agrees(function)
 
 
 def test_a_negative_argument_is_a_fault_and_zero_is_not():

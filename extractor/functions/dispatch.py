@@ -1,0 +1,229 @@
+"""What a routine of NumPy, SciPy or math does when a traced function calls it.
+
+`dispatch` picks one of four ways:
+
+1. A stand-in of ours, for arithmetic and for routines that exist for floats only.
+2. For a routine that only moves elements, the routine itself, on the two parts of a `RealArray`.
+3. The routine itself, on arrays of objects. Most of NumPy's own Python code works on those.
+4. The routine itself, on floats, if no argument holds a real.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from extractor.functions import linear_algebra
+from extractor.functions.arrays import (
+    OBJECT,
+    IntegerArray,
+    RealArray,
+    common_type,
+    converted_call,
+    is_traced,
+    joined,
+    leaves_of,
+    lifted,
+    unwrapped,
+)
+from extractor.functions.constants import Exact
+from extractor.functions.reals import Traced
+from extractor.functions.recording import Recording
+from extractor.functions.stand_ins import method_stand_in, stand_in_for
+
+# Exact arithmetic on a constant takes microseconds, and a function is called dozens of times. So
+# NumPy does a larger operation on constants alone in floats. This covers a matrix of 256 by 256.
+_MOST_EXACT_OPERATIONS = 1 << 16
+
+_MOVING = """
+    array_split atleast_1d atleast_2d atleast_3d block broadcast_to column_stack concatenate copy
+    delete diag diagflat diagonal dstack expand_dims flip fliplr flipud hsplit hstack
+    matrix_transpose moveaxis ravel repeat reshape roll rot90 split squeeze stack swapaxes take
+    take_along_axis tile transpose tril triu vsplit vstack
+"""
+_RATIONAL = """
+    append average convolve correlate cross cumprod cumsum diff einsum fill_diagonal inner insert
+    kron max median min polyval sort tensordot var vdot where
+"""
+_JOINING = {np.block, np.column_stack, np.concatenate, np.dstack, np.hstack, np.stack, np.vstack}
+_RAISING = {np.atleast_1d, np.atleast_2d, np.atleast_3d}  # these take any number of arrays
+_LEAVING_INTEGERS = {np.divide, np.sqrt, np.log, np.log1p, np.mean, math.log, math.sqrt}
+_MOVES = {getattr(np, name) for name in _MOVING.split()}
+_EXACT_ON_OBJECTS = {getattr(np, name) for name in _RATIONAL.split()}
+_EXACT_ON_OBJECTS |= {np.linalg.multi_dot, np.linalg.matrix_power}
+
+
+def _is_fractional(value: Any) -> bool:
+    """Whether a leaf is a number or an array that is not of plain integers."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "fO"
+    return isinstance(value, float | np.floating | Traced)
+
+
+def _is_foreign(value: Any) -> bool:
+    """Whether a leaf has arithmetic of its own, as complex numbers and sparse matrices do."""
+    if type(value) in (np.ndarray, IntegerArray) or isinstance(value, RealArray):
+        return value.dtype.kind not in "biufO"
+    return isinstance(value, complex) or hasattr(value, "__array_ufunc__")
+
+
+def dispatch(call: Recording, routine: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a library's routine for a traced function. The arrays of its result can hold reals."""
+    leaves = [*leaves_of((arguments, [options[name] for name in options if name != "out"]))]
+    on_objects = any(map(is_traced, leaves))
+    if on_objects and np.dtype(options.get("dtype") or object).kind == "f":
+        del options["dtype"]
+    if any(map(_is_foreign, leaves)):
+        return converted_call(call, routine, arguments, options, on_objects)
+    if routine in _CREATING:
+        return _CREATING[routine](call, *arguments, **options)
+    if routine in _MOVES and not options.keys() & {"out", "dtype"}:
+        if any(map(_is_fractional, leaves_of(arguments[:1]))):
+            return _moved(call, routine, arguments, options)
+    elif on_objects or _is_worth_exactness(routine, leaves):
+        if (result := _by_stand_in(call, routine, arguments, dict(options))) is not NotImplemented:
+            return result
+        on_objects |= routine in _EXACT_ON_OBJECTS
+    return converted_call(call, routine, arguments, options, on_objects)
+
+
+def _is_worth_exactness(routine: Any, leaves: list[Any]) -> bool:
+    """Whether to compute on these constants exactly: they are few, and floats would round."""
+    module = getattr(routine, "__module__", None) or ""
+    if "sparse" in module or routine in (np.linalg.pinv, np.linalg.lstsq):
+        return False  # their stand-ins do less than they do
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    operations: float = max((array.size for array in arrays), default=1)
+    if "linalg" in module or routine in (np.matmul, np.dot, np.einsum, np.tensordot):
+        operations **= 1.5  # as for square matrices
+    elif routine in (np.outer, np.kron, np.convolve, np.correlate):
+        operations = math.prod(array.size for array in arrays)
+    elif isinstance(routine, np.ufunc) and routine.signature is None:
+        operations = math.prod(np.broadcast_shapes(*(array.shape for array in arrays)))
+    if operations > _MOST_EXACT_OPERATIONS:
+        return False
+    if "linalg" in module:
+        return all(linear_algebra.is_exact(each) for each in leaves if isinstance(each, RealArray))
+    return routine in _LEAVING_INTEGERS or any(map(_is_fractional, leaves))
+
+
+def _by_stand_in(call: Recording, routine: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """The stand-in's result, or NotImplemented. The options `out` and `where` are served here."""
+    if (stand_in := stand_in_for(routine) or method_stand_in(routine)) is None:
+        return NotImplemented
+    out = options.pop("out", None)
+    where: Any = ...
+    out = out[0] if isinstance(out, tuple) else out
+    if isinstance(routine, np.ufunc):
+        if len(arguments) > routine.nin:
+            *arguments, out = arguments
+        if "where" in options and out is not None:
+            where = np.broadcast_to(options.pop("where"), out.shape)
+            arguments = [
+                np.broadcast_to(RealArray.of(call, a), out.shape)[where] for a in arguments
+            ]
+        if options:
+            return NotImplemented
+    result = call.unwatched(stand_in, call, *arguments, **options)
+    if out is None or result is NotImplemented:
+        return unwrapped(result) if isinstance(result, np.ndarray) else result
+    _store(call, out, where, result)
+    return out
+
+
+def _store(call: Recording, out: Any, index: Any, result: Any) -> None:
+    if not isinstance(out, RealArray) and out.dtype != OBJECT and isinstance(result, RealArray):
+        if out.dtype.kind != "f":
+            raise TypeError(f"cannot store floats in an array of {out.dtype}")
+        if not result.is_constant:
+            call.refuse("cannot store reals in this array of floats: copy it with np.array first")
+    out[index] = result
+
+
+def _moved(call: Recording, routine: Any, arguments: Any, options: Any) -> Any:
+    first, *rest = arguments
+    if routine in _JOINING or (routine in _RAISING and rest):
+        sources = first if routine in _JOINING else arguments
+        arrays = _each_array(partial(RealArray.of, call), list(sources), routine is np.block)
+        parts = [
+            _each_array(operator.attrgetter(name), arrays, True) for name in ("nodes", "others")
+        ]
+        if routine in _JOINING:
+            results = [routine(part, *rest, **options) for part in parts]
+        else:
+            results = [routine(*part) for part in parts]
+        return joined(call, results[0], results[1], common_type(*leaves_of(arrays)))
+    return RealArray.of(call, first).rearranged(lambda part: routine(part, *rest, **options))
+
+
+def _each_array(convert: Callable[[Any], Any], items: list[Any], nested: bool) -> list[Any]:
+    return [
+        _each_array(convert, each, True) if nested and type(each) is list else convert(each)
+        for each in items
+    ]
+
+
+# Making arrays
+
+
+def _array(
+    call: Recording, object: Any, dtype: Any = None, *rest: Any, copy: Any = True, **options: Any
+) -> Any:
+    copy = copy is True  # NumPy's third value, if needed, has no truth value
+    leaves = [*leaves_of(object)]
+    is_ours = any(isinstance(each, Exact | RealArray) or is_traced(each) for each in leaves)
+    kind = np.dtype(dtype or common_type(*leaves))
+    if not is_ours or kind.kind not in "fO":
+        if type(object) is IntegerArray and dtype is None and not copy:
+            return object
+        plain = partial(np.array, dtype=dtype, copy=copy or None, ndmin=options.get("ndmin", 0))
+        return converted_call(call, plain, [object], {}, on_objects=False)
+    array = RealArray.of(call, object)
+    if kind.kind == "f" and any(isinstance(each, list | tuple) for each in array.others.flat):
+        raise ValueError("setting an array element with a sequence: the shape is inhomogeneous")
+    if array is not object or copy or kind.kind != array.dtype.kind:
+        array = array.astype(kind, copy=array is object)
+    missing = max(options.get("ndmin", 0) - array.ndim, 0)
+    return array[(None,) * missing] if missing else array
+
+
+def _full(call: Recording, shape: Any, fill_value: Any, dtype: Any = None, **ignored: Any) -> Any:
+    if dtype is None and not any(map(_is_fractional, leaves_of(fill_value))):
+        dtype = np.asarray(fill_value).dtype
+    array = lifted(call, np.zeros(shape, dtype))
+    array[...] = fill_value
+    return array
+
+
+def _empty(call: Recording, shape: Any, dtype: Any = None, *rest: Any, **ignored: Any) -> Any:
+    """Zeros, so that nothing depends on what the memory held."""
+    return lifted(call, (np.empty if dtype == OBJECT else np.zeros)(shape, dtype))
+
+
+def _like(call: Recording, a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+    a = _array(call, a, copy=None)
+    return _full(call, options.get("shape", a.shape), fill_value, dtype or a.dtype)
+
+
+def _fromiter(call: Recording, iter: Any, dtype: Any, count: int = -1) -> Any:
+    objects = np.fromiter(iter, object, count)
+    return lifted(call, objects) if dtype == OBJECT else _array(call, objects.tolist(), dtype)
+
+
+def _constant_like(value: int) -> Callable[..., Any]:
+    return lambda call, a, *arguments, **options: _like(call, a, value, *arguments, **options)
+
+
+_CREATING: dict[Any, Callable[..., Any]] = {
+    np.array: _array,
+    **dict.fromkeys([np.asarray, np.asanyarray, np.ascontiguousarray], partial(_array, copy=None)),
+    np.full: _full,
+    np.empty: _empty,
+    np.full_like: _like,
+    **dict.fromkeys([np.zeros_like, np.empty_like], _constant_like(0)),
+    np.ones_like: _constant_like(1),
+    np.fromiter: _fromiter,
+}

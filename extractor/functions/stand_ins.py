@@ -1,0 +1,335 @@
+"""Our versions of routines of NumPy, SciPy, math and statistics, for traced reals.
+
+Each takes the `Recording` of the call, and then the routine's own arguments. It may return
+NotImplemented for options that it lacks. Only routines that are slow or fail on arrays of objects
+need one.
+"""
+
+import math
+import operator
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from circuits.ir.operations import ADD, DIV, MUL, SUB
+from extractor.functions import linear_algebra
+from extractor.functions.arithmetic import (
+    absolute,
+    arithmetic,
+    best_index,
+    compared,
+    mapped,
+    matrix_product,
+    reduced,
+)
+from extractor.functions.arrays import (
+    DenseForSparse,
+    RealArray,
+    converted_call,
+)
+from extractor.functions.constants import as_logarithm, exactly, is_infinite
+from extractor.functions.reals import Logarithm, Traced, exp, log, sqrt
+from extractor.functions.recording import Recording
+
+_stand_ins: dict[str, list[tuple[str, Callable[..., Any]]]] = defaultdict(list)
+
+
+def _stand_in(names: str, function: Callable[..., Any]) -> None:
+    """Use `function(call, ...)` for each routine named. SciPy need not be imported for that."""
+    for name in names.split():
+        module, _, last = name.rpartition(".")
+        _stand_ins[last].append((module, function))
+
+
+def stand_in_for(routine: Any) -> Callable[..., Any] | None:
+    name = getattr(routine, "__name__", "")
+    for module, function in _stand_ins.get(name, ()):
+        if getattr(sys.modules.get(module), name, None) is routine:
+            return function
+    return None
+
+
+# Arithmetic on whole arrays
+
+
+def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda call, *operands: function(*(RealArray.of(call, each) for each in operands))
+
+
+def _reduction(op: int) -> Callable[..., Any]:
+    def apply(call: Recording, a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
+        if options.keys() - {"keepdims"}:
+            return NotImplemented
+        return reduced(op, RealArray.of(call, a), axis, **options)
+
+    return apply
+
+
+def _mean(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+    a = RealArray.of(call, a)
+    total = _reduction(ADD)(call, a, *arguments, **options)
+    return total if total is NotImplemented else total / (a.size // max(total.size, 1))
+
+
+def _dot(a: RealArray, b: RealArray) -> Any:
+    if not (a.ndim and b.ndim):
+        return a * b
+    return (
+        matrix_product(a, b) if b.ndim <= 2 else RealArray.of(a.call, a.objects().dot(b.objects()))
+    )
+
+
+def _outer(routine: Any, a: RealArray, b: RealArray) -> Any:
+    return routine(a.reshape(a.shape + (1,) * b.ndim), b)
+
+
+def _power(a: RealArray, b: RealArray) -> Any:
+    if not b.shape and b.is_constant and b.item() == 2:
+        return a * a
+    return mapped(operator.pow, a, b)
+
+
+def method_stand_in(routine: Any) -> Callable[..., Any] | None:
+    """For a method of a ufunc, such as `np.logaddexp.reduce`."""
+    ufunc = getattr(routine, "__self__", None)
+    if not isinstance(ufunc, np.ufunc) or stand_in_for(ufunc) is None:
+        return None
+    if routine.__name__ == "outer":
+        return _on_arrays(partial(_outer, ufunc))
+
+    def apply(call: Recording, *arguments: Any, **options: Any) -> Any:
+        on_objects = np.frompyfunc(partial(call.dispatch, ufunc), ufunc.nin, 1)
+        if ufunc.identity is not None:  # only then may it reduce over several axes, or nothing
+            on_objects = np.frompyfunc(on_objects, ufunc.nin, 1, identity=ufunc.identity)
+        method = getattr(on_objects if ufunc in _FOR_FLOATS else ufunc, routine.__name__)
+        arguments = (RealArray.of(call, arguments[0]), *arguments[1:])
+        return converted_call(call, method, arguments, options, on_objects=True)
+
+    return apply if routine.__name__ != "at" else None
+
+
+for _name, _op in {"add": ADD, "subtract": SUB, "multiply": MUL, "divide": DIV}.items():
+    _stand_in(f"numpy.{_name}", _on_arrays(partial(arithmetic, _op)))
+_stand_in("numpy.negative", _on_arrays(lambda a: 0 - a))
+_stand_in("numpy.absolute numpy.fabs", _on_arrays(absolute))
+_stand_in("numpy.square", _on_arrays(lambda a: a * a))
+_stand_in("numpy.reciprocal", _on_arrays(lambda a: 1 / a))
+_stand_in("numpy.power numpy.float_power", _on_arrays(_power))
+_stand_in("numpy.matmul", _on_arrays(matrix_product))
+_stand_in("numpy.dot", _on_arrays(_dot))
+_stand_in("numpy.outer", _on_arrays(lambda a, b: a.reshape(-1, 1) * b.ravel()))
+_stand_in("numpy.sum", _reduction(ADD))
+_stand_in("numpy.prod", _reduction(MUL))
+_stand_in("numpy.mean", _mean)
+_stand_in(
+    "numpy.trace",
+    lambda call, a, *rest, **options: RealArray.of(call, a).diagonal(*rest, **options).sum(-1),
+)
+
+
+# Functions of single numbers
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(call: Recording, *operands: Any) -> Any:
+        if not any(isinstance(each, list | tuple | np.ndarray) for each in operands):
+            return function(*map(_as_float, operands))
+        return mapped(function, *(RealArray.of(call, each) for each in operands))
+
+    return apply
+
+
+def _as_float(value: Any) -> Any:
+    return exactly(value) * exactly(1.0) if not isinstance(value, Traced) else value
+
+
+def _predicate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(call: Recording, *operands: Any) -> Any:
+        arrays = [RealArray.of(call, each).objects() for each in operands]
+        return np.array(np.frompyfunc(function, len(arrays), 1)(*arrays), bool)[()]
+
+    return apply
+
+
+def _as_limit(value: Any) -> float:
+    """A float that is infinite or NaN just if the value is."""
+    if isinstance(value, Logarithm):
+        return 0.0 if value.argument else -math.inf
+    return float(value) if is_infinite(value) else 0.0
+
+
+def _is_close(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    return bool(a == b if is_infinite(a) or is_infinite(b) else abs(a - b) <= atol + rtol * abs(b))
+
+
+def _are_close(call: Recording, a: Any, b: Any, *rest: Any, **options: Any) -> Any:
+    options.pop("equal_nan", None)
+    return _predicate(lambda *pair: _is_close(*pair, *rest, **options))(call, a, b)
+
+
+def _math_log(call: Recording, value: Any, *base: Any) -> Any:
+    if value <= 0:
+        raise ValueError("math domain error")
+    if base and not isinstance(value, Traced):
+        return math.log(value, *base)
+    return log(value) / log(*base) if base else log(value)
+
+
+def _math_sqrt(call: Recording, value: Any) -> Any:
+    if value < 0:
+        raise ValueError("math domain error")
+    return sqrt(value)
+
+
+def _xlogy(a: Any, b: Any) -> Any:
+    return exactly(0.0) if a == 0 else a * log(b)
+
+
+_NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "numpy.sqrt": sqrt,
+    "numpy.log": log,
+    "numpy.exp math.exp": exp,
+    "numpy.log1p math.log1p scipy.special.log1p": lambda a: log(1 + a),
+    "numpy.expm1 math.expm1 scipy.special.expm1": lambda a: exp(a) - 1,
+    "math.fabs": abs,
+    "numpy.hypot math.hypot": lambda *sides: sqrt(sum(side * side for side in sides)),
+    "numpy.logaddexp": lambda a, b: log(exp(a) + exp(b)),
+    "math.pow": operator.pow,
+    "scipy.special.expit": lambda a: exp(a) / (1 + exp(a)),
+    "scipy.special.logit": lambda a: log(a) - log(1 - a),
+    "scipy.special.log_expit": lambda a: a - log(1 + exp(a)),
+    "scipy.special.xlogy": _xlogy,
+    "scipy.special.xlog1py": lambda a, b: _xlogy(a, 1 + b),
+}
+_FOR_FLOATS = {np.logaddexp, np.hypot}  # the binary ufuncs that have no loop over objects
+
+for _names, _function in _NUMBER_FUNCTIONS.items():
+    _stand_in(_names, _elementwise(_function))
+for _name, _test in {"isfinite": math.isfinite, "isinf": math.isinf, "isnan": math.isnan}.items():
+    _stand_in(f"numpy.{_name} math.{_name}", _predicate(lambda a, test=_test: test(_as_limit(a))))
+_stand_in("numpy.isneginf", _predicate(lambda a: _as_limit(a) == -math.inf))
+_stand_in("numpy.isposinf", _predicate(lambda a: _as_limit(a) == math.inf))
+for _name, _holds in {
+    "equal": operator.eq, "not_equal": operator.ne, "less": operator.lt,
+    "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
+}.items():  # fmt: skip
+    _stand_in(f"numpy.{_name}", _on_arrays(partial(compared, _holds)))
+_stand_in("numpy.isclose", _are_close)
+_stand_in("numpy.allclose", lambda *given, **options: bool(_are_close(*given, **options).all()))
+_stand_in("math.log", _math_log)
+_stand_in("math.sqrt", _math_sqrt)
+_stand_in("math.fsum", lambda call, terms: reduce(operator.add, terms, exactly(0.0)))
+
+
+def _variance(lost: int) -> Callable[..., Any]:
+    def apply(call: Recording, data: Any, center: Any = None) -> Any:
+        data = RealArray.of(call, data)
+        return np.sum((data - (data.mean() if center is None else center)) ** 2) / (
+            len(data) - lost
+        )
+
+    return apply
+
+
+# The module `statistics` adds exactly, by reading each number's digits.
+_stand_in("statistics.mean", _mean)
+_stand_in("statistics.variance", _variance(1))
+_stand_in("statistics.pvariance", _variance(0))
+_stand_in("statistics.harmonic_mean", _on_arrays(lambda data: 1 / np.mean(1 / data)))
+_stand_in("math.dist", _on_arrays(lambda p, q: np.linalg.norm(p - q)))
+
+
+# Sparse arrays, such as NetworkX makes of a graph
+
+
+def _from_coordinates(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
+    if type(source) is not tuple or len(source) != 2 or shape is None:
+        return NotImplemented
+    matrix = RealArray.of(call, np.zeros(shape))
+    for value, i, j in zip(source[0], *source[1], strict=True):
+        matrix[i, j] += value
+    return DenseForSparse(call, matrix.nodes, matrix.others)
+
+
+def _from_diagonal(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
+    if type(source) is not tuple or np.any(source[1]):
+        return NotImplemented
+    places = range(np.size(source[0]))
+    return _from_coordinates(call, (np.ravel(source[0]), (places, places)), shape)
+
+
+_stand_in("scipy.sparse.coo_array scipy.sparse.csr_array", _from_coordinates)
+_stand_in("scipy.sparse.dia_array", _from_diagonal)
+
+
+# Log space
+
+
+def among_logarithms(value: Any) -> Any:
+    """A constant as a logarithm, for when the largest of several logarithms is sought.
+
+    Code subtracts the largest from the others, constants too. Each constant must then be rounded by
+    itself, or the rounding would depend on which is largest.
+    """
+    return value if isinstance(value, Traced) else as_logarithm(_as_float(value), exp(value))
+
+
+def _extreme(routine: Any) -> Callable[..., Any]:
+    def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+        a = RealArray.of(call, a)
+        if a.holds(Logarithm):
+            a = mapped(among_logarithms, a)
+        return converted_call(call, routine, (a, *arguments), options, on_objects=True)
+
+    return apply
+
+
+def _best(beats: Any) -> Callable[..., Any]:
+    def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+        index = None if arguments or options else best_index(beats, RealArray.of(call, a).ravel())
+        return NotImplemented if index is None else np.intp(index)
+
+    return apply
+
+
+def _logsumexp(
+    call: Recording, a: Any, axis: Any = None, b: Any = 1, keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any:  # fmt: skip
+    terms = mapped(exp, RealArray.of(call, a))
+    total = reduced(ADD, terms if b is None else RealArray.of(call, terms * b), axis, keepdims)
+    if return_sign:
+        return np.log(abs(total)), np.sign(total)
+    return mapped(log, total)
+
+
+def _softmax(call: Recording, x: Any, axis: Any = None) -> Any:
+    terms = mapped(exp, RealArray.of(call, x))
+    return terms / reduced(ADD, terms, axis, keepdims=True)
+
+
+for _name in ("max", "amax", "min", "amin"):
+    _stand_in(f"numpy.{_name}", _extreme(getattr(np, _name)))
+_stand_in("numpy.argmax", _best(operator.gt))
+_stand_in("numpy.argmin", _best(operator.lt))
+_stand_in("scipy.special.logsumexp", _logsumexp)
+_stand_in("scipy.special.softmax", _softmax)
+_stand_in(
+    "scipy.special.log_softmax", lambda *given, **options: np.log(_softmax(*given, **options))
+)
+
+
+# Linear algebra
+
+for _name in ("det", "inv", "norm"):
+    _stand_in(f"numpy.linalg.{_name} scipy.linalg.{_name}", getattr(linear_algebra, _name))
+for _name in ("slogdet", "solve", "cholesky", "pinv", "lstsq"):
+    _stand_in(f"numpy.linalg.{_name}", getattr(linear_algebra, _name))
+for _name in ("solve_triangular", "cho_factor", "cho_solve"):
+    _stand_in(f"scipy.linalg.{_name}", getattr(linear_algebra, _name))
+_stand_in("scipy.linalg.solve", linear_algebra.scipy_solve)
+_stand_in("scipy.linalg.cholesky", linear_algebra.scipy_cholesky)
