@@ -1,10 +1,21 @@
-"""Print the sizes of the bundled programs' circuits: `python -m benchmarks.sizes`."""
+"""Print the sizes of extracted circuits: `python -m benchmarks.sizes [WORD ...]`.
 
+The first table has the bundled programs. The second has textbook algorithms, each beside a hand-made
+circuit for the same polynomial. Both are in one file of `algorithms/`, chosen by its param
+`by_hand`. With words, only the algorithms whose names hold one of them are run.
+"""
+
+import sys
+from pathlib import Path
 from statistics import geometric_mean
+from time import process_time
 
 import extractor
 import realram
 from benchmarks.harness import markdown
+from circuits.properties.identity import identical
+from extractor.branch import generic_trace
+from extractor.divisions.simplify import simplify
 
 # The programs that divide, at the n that gives each about 20 variables.
 DIVIDING = {
@@ -20,10 +31,37 @@ DIVIDING = {
     "spanning_trees": 7,
 }
 LARGER = [("dpp", 40), ("hmm", 1000), ("spanning_trees", 12)]
-HEADER = ["Program", "n", "Variables", "Trace", "Textbook", "Emitted", "Textbook / emitted"]
+ALGORITHMS = {
+    "banded": 200,
+    "cholesky": 30,
+    "condensation": 12,
+    "cyclic_reduction": 255,
+    "deconvolution": 100,
+    "elimination": 40,
+    "gram_schmidt": 60,
+    "hidden_factor": 256,
+    "hugin": 255,
+    "kalman": 200,
+    "leverrier": 12,
+    "mean_value_analysis": 100,
+    "newton_identities": 100,
+    "pfaffian": 14,
+    "sherman_morrison": 100,
+    "star_mesh": 14,
+    "tree_matchings": 1000,
+}
+GOAL = 4  # times the hand-made circuit
 
 
-def print_row(name: str, n: int) -> float:
+def algorithm(name: str, n: int, **params: object) -> realram.Program:
+    return realram.load(Path(__file__).parent / "algorithms" / f"{name}.ram").bind(n=n, **params)
+
+
+def print_header(*titles: str) -> None:
+    print(markdown(titles), markdown(["---"] + ["---:"] * (len(titles) - 1)), sep="\n")
+
+
+def print_bundled(name: str, n: int) -> float:
     done = extractor.extraction(realram.load(name).bind(n=n))
     sizes = [len(done.trace.variables), done.trace_gates, done.textbook_gates, done.circuit.gates]
     ratio = done.textbook_gates / done.circuit.gates
@@ -31,9 +69,31 @@ def print_row(name: str, n: int) -> float:
     return ratio
 
 
+def print_algorithm(name: str, n: int) -> None:
+    start = process_time()
+    done = extractor.extraction(algorithm(name, n))
+    seconds = process_time() - start
+    by_hand = simplify(generic_trace(algorithm(name, n, by_hand=1)).arithmetic)
+    assert not by_hand.divides and identical(by_hand, done.circuit.graph), name
+    ratio = done.circuit.gates / by_hand.gates
+    sizes = (f"{size:,}" for size in (n, done.trace_gates, done.circuit.gates, by_hand.gates))
+    verdict = "met" if ratio <= GOAL else "missed"
+    print(markdown([f"`{name}`", *sizes, f"{ratio:.2f}", verdict, f"{seconds:.1f}", done.method]))
+
+
+def main(words: list[str]) -> None:
+    if not words:
+        print_header("Program", "n", "Variables", "Trace", "Textbook", "Emitted", "Textbook / emitted")
+        mean = geometric_mean([print_bundled(name, n) for name, n in DIVIDING.items()])
+        print(markdown(["Geometric mean of the above", *[""] * 5, f"{mean:,.1f}"]))
+        for name, n in LARGER:
+            print_bundled(name, n)
+        print()
+    print_header("Algorithm", "n", "Trace", "Emitted", "By hand", "Ratio", f"{GOAL}×", "Seconds", "Plan")
+    for name, n in ALGORITHMS.items():
+        if not words or any(word in name for word in words):
+            print_algorithm(name, n)
+
+
 if __name__ == "__main__":
-    print(markdown(HEADER), markdown(["---"] + ["---:"] * (len(HEADER) - 1)), sep="\n")
-    mean = geometric_mean([print_row(name, n) for name, n in DIVIDING.items()])
-    print(markdown(["Geometric mean of the above", *[""] * (len(HEADER) - 2), f"{mean:,.1f}"]))
-    for name, n in LARGER:
-        print_row(name, n)
+    main(sys.argv[1:])
