@@ -83,13 +83,17 @@ def print_algorithm(name: str, n: int) -> None:
 
 def main(words: list[str]) -> None:
     if not words:
-        print_header("Program", "n", "Variables", "Trace", "Textbook", "Emitted", "Textbook / emitted")
+        print_header(
+            "Program", "n", "Variables", "Trace", "Textbook", "Emitted", "Textbook / emitted"
+        )
         mean = geometric_mean([print_bundled(name, n) for name, n in DIVIDING.items()])
         print(markdown(["Geometric mean of the above", *[""] * 5, f"{mean:,.1f}"]))
         for name, n in LARGER:
             print_bundled(name, n)
         print()
-    print_header("Algorithm", "n", "Trace", "Emitted", "By hand", "Ratio", f"{GOAL}×", "Seconds", "Plan")
+    print_header(
+        "Algorithm", "n", "Trace", "Emitted", "By hand", "Ratio", f"{GOAL}×", "Seconds", "Plan"
+    )
     for name, n in ALGORITHMS.items():
         if not words or any(word in name for word in words):
             print_algorithm(name, n)

@@ -164,7 +164,7 @@ class Planner:
         order = np.concatenate((chosen, np.setdiff1d(np.arange(graph.input_count), chosen)))
         regraded = _with_inputs(graph, np.argsort(order), len(chosen))
         degree = degree_within(regraded, self.degree)
-        if degree == self.degree:
+        if 2 * degree > self.degree:  # too little gain to pay for planning again
             return
         if plan := self._best_for(regraded, degree, self.bound, self.contest.budget):
             # The other variables' formal degree is known only once the circuit is built.
