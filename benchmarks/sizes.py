@@ -1,8 +1,8 @@
 """Print the sizes of extracted circuits: `python -m benchmarks.sizes [WORD ...]`.
 
-The first table has the bundled programs. The second has textbook algorithms, each beside a hand-made
-circuit for the same polynomial. Both are in one file of `algorithms/`, chosen by its param
-`by_hand`. With words, only the algorithms whose names hold one of them are run.
+The first table has the bundled programs. The second has textbook algorithms, each beside a
+hand-made circuit for the same polynomial. Both are in one file of `algorithms/`, chosen by its
+param `by_hand`. With words, only the algorithms whose names hold one of them are run.
 """
 
 import sys
