@@ -1,28 +1,29 @@
 """Planning the cells of a sweep, running those not yet done, and writing the report."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, as_completed
-from dataclasses import replace
+from contextlib import closing, suppress
+from dataclasses import asdict, replace
+from hashlib import sha256
 from itertools import product
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from circuits.support.errors import InputError
-from circuits.support.files import PathLike, check_output
+from circuits.support.files import PathLike, check_output, read_bytes
 from circuits.support.progress import progress
 from circuits.support.settings import settings
-from extractor.pipeline import check_method
+from circuits.support.wording import option
+from extractor.choice import check_method
 from extractor.sweep.cells import Cell
-from extractor.sweep.executors import workers
-from extractor.sweep.findings import Report
-from extractor.sweep.isolation import Outcome
-from extractor.sweep.journal import Journal
 from extractor.sweep.output import EXTENSIONS, save
-from extractor.sweep.packing import packed
+from extractor.sweep.report import Report
 from extractor.sweep.rows import Row, Verdict
 from extractor.sweep.subjects import Subject, subjects_of, suitable_sizes
+from extractor.sweep.workers import Outcome, packed, run_locally, run_on_cluster
+from extractor.verification import check_semantics
 
 
 def sweep(
@@ -31,6 +32,10 @@ def sweep(
     output: PathLike | Sequence[PathLike] = (),
     *,
     method: str = "best",
+    stable: bool = False,
+    domain: str = "all",
+    free: Sequence[str] = (),
+    semantics: str = "multilinear",
     seeds: int = 1,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -43,8 +48,10 @@ def sweep(
     `vary` gives the sizes of parameters; by default, each program gets sizes that are quick.
     Cells run on `jobs` local processes or on the Dask cluster at `scheduler`, for at most `timeout`
     seconds each. Those finished are kept in a journal beside the first output, and not run again.
+    The other options are those of `extraction`; each program frees the names that it declares.
     """
     check_method(method)
+    check_semantics(semantics, domain)
     for name, amount in {"seeds": seeds, "jobs": jobs, "timeout": timeout}.items():
         if amount is not None and not amount > 0:
             raise InputError(f"{name} must be positive, and is {amount}")
@@ -56,19 +63,28 @@ def sweep(
     for name in sizes:
         if not any(name in subject.parameters for subject in subjects):
             raise InputError(f"no program of the sweep has a scalar parameter named {name}")
+    for name in (free := _listed(free)):
+        if not any(name in subject.declared for subject in subjects):
+            raise InputError(f"no program of the sweep has a parameter named {name}")
 
-    cells = list(_cells(subjects, sizes, method, seeds))
+    options = {"method": method, "stable": stable, "domain": domain, "semantics": semantics}
+    cells = list(_cells(subjects, sizes, options, free, seeds))
     journal = Journal(outputs[0].with_suffix(".journal") if outputs else None)
     pickled = list(map(packed, cells))
     rows = {index: row for index, cell in enumerate(pickled) if (row := journal.find(cell))}
     reused = len(rows)
     waiting = [index for index in range(len(cells)) if index not in rows]
     if waiting:
-        with workers(jobs, scheduler) as start, progress("sweeping", len(waiting)) as advance:
-            running = {start(pickled[index], timeout): index for index in waiting}
-            for future in as_completed(running):
-                index = running[future]
-                rows[index] = _row(cells[index], future)
+        work = [pickled[index] for index in waiting]
+        outcomes = (
+            run_locally(work, timeout, jobs or settings().threads)
+            if scheduler is None
+            else run_on_cluster(work, timeout, scheduler)
+        )
+        with closing(outcomes), progress("sweeping", len(waiting)) as advance:
+            for position, outcome in outcomes:
+                index = waiting[position]
+                rows[index] = _row(cells[index], outcome)
                 # A Python function may read anything, so no key could show its row to be stale.
                 if cells[index].subject.is_program:
                     journal.record(pickled[index], rows[index])
@@ -93,22 +109,61 @@ def _sizes(name: str, given: Iterable[int]) -> list[int]:
 
 
 def _cells(
-    subjects: Sequence[Subject], vary: Mapping[str, list[int]], method: str, seeds: int
+    subjects: Sequence[Subject],
+    vary: Mapping[str, list[int]],
+    options: dict[str, Any],
+    free: Sequence[str],
+    seeds: int,
 ) -> Iterator[Cell]:
     first = settings().seed
     with progress("choosing sizes", len(subjects)) as advance:
         for subject in subjects:
             own = {name: sizes for name, sizes in vary.items() if name in subject.parameters}
-            own = own or suitable_sizes(subject, method)
+            own = own or suitable_sizes(subject, options["method"], options["domain"])
+            asked = options | {"free": [name for name in free if name in subject.declared]}
             for *sizes, seed in product(*own.values(), range(first, first + seeds)):
                 in_force = replace(settings(), seed=seed, threads=1)
-                yield Cell(subject, dict(zip(own, sizes, strict=True)), method, in_force)
+                yield Cell(subject, dict(zip(own, sizes, strict=True)), asked, in_force)
             advance(1)
 
 
-def _row(cell: Cell, future: Future[Outcome]) -> Row:
-    try:
-        outcome = future.result()
-    except Exception as error:
-        return cell.row(Verdict.CRASHED, f"its worker or scheduler was lost: {error!r}")
-    return outcome if isinstance(outcome, Row) else cell.row(*outcome)
+def _row(cell: Cell, outcome: Outcome) -> Row:
+    if isinstance(outcome, Row):
+        return outcome
+    verdict, cause = outcome
+    remedy = f"; raise it with {option('timeout')}" if verdict == Verdict.TIMED_OUT else ""
+    return cell.row(verdict, cause + remedy)
+
+
+class Journal:
+    """The finished cells, kept beside the output so that a sweep can resume.
+
+    Each is a line of JSON, under a key that covers all that its row depends on.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._rows: dict[str, Row] = {}
+        if path is not None and path.exists():
+            for line in read_bytes(path).splitlines():
+                with suppress(ValueError, TypeError):  # a line cut short by a kill
+                    key, fields = json.loads(line)
+                    self._rows[key] = Row(**fields)
+
+    def find(self, pickled_cell: bytes) -> Row | None:
+        return self._rows.get(_key(pickled_cell))
+
+    def record(self, pickled_cell: bytes, row: Row) -> None:
+        """Time-outs and crashes may be the machine's doing, so the next sweep tries them again."""
+        if self.path is None or row.verdict in (Verdict.TIMED_OUT, Verdict.CRASHED):
+            return
+        try:
+            with self.path.open("a", encoding="utf-8") as file:
+                file.write("\n" + json.dumps([_key(pickled_cell), asdict(row)]))
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def _key(pickled_cell: bytes) -> str:
+    """A worker sees only these bytes: the program with its imports, its values and the settings."""
+    return sha256(pickled_cell).hexdigest()

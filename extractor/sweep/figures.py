@@ -16,9 +16,8 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
-from extractor.sweep.families import Family
-from extractor.sweep.findings import BOUND, QUANTITIES
-from extractor.sweep.growth import Growth
+from extractor.sweep.growth import Family, Growth
+from extractor.sweep.report import BOUND, QUANTITIES
 
 _WIDTH = 6.75  # inches: both columns of a conference paper
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without their yellow.
@@ -39,9 +38,11 @@ _STYLE = {
     "savefig.dpi": 300,
 }
 _PANELS = [
+    ("variables", "steps"),
     ("variables", "real_operations"),
     ("variables", "gates"),
     ("bound", "gates"),
+    ("variables", "width"),
     ("variables", "depth"),
     ("variables", "constant_bits"),
     ("variables", "extraction_seconds"),
@@ -52,15 +53,20 @@ _SIZES: dict[str, dict[str, Any]] = {
     "trace_gates": {"label": "trace", "color": _COLOURS[2], "linewidth": 2.5, "alpha": 0.45},
     "gates": {"label": "circuit", "color": _COLOURS[0], "marker": "o"},
 }
-_LABELS = {**QUANTITIES, "variables": "variables n", "bound": f"bound {BOUND}"}
+_LABELS = {
+    **QUANTITIES,
+    "variables": "variables n",
+    "width": "least ROABP width",
+    "bound": f"bound {BOUND}",
+}
 _lock = threading.Lock()  # Matplotlib's style is global
 
 
 def overview(families: Sequence[Family], kind: str) -> bytes:
-    """Six panels with a line for each family, dashed if its time is exponential."""
-    shown = [family for family in families if family.verified]
-    with _figure(3.9 + 0.14 * ceil(len(shown) / 4)) as figure:
-        panels = figure.subplots(2, 3).ravel()
+    """Eight panels with a line for each family, dashed if its time is exponential."""
+    shown = [family for family in families if family.measured]
+    with _figure(3.5 + 0.14 * ceil(len(shown) / 4)) as figure:
+        panels = figure.subplots(2, 4).ravel()
         lines, names = [], []
         for index, (family, colour) in enumerate(zip(shown, cycle(_COLOURS))):
             is_exponential = family.growth("steps") == Growth.EXPONENTIAL
@@ -74,11 +80,12 @@ def overview(families: Sequence[Family], kind: str) -> bytes:
                 line = _plot(axes, family, x, y, look)
             lines.append(line)
             names.append(_literal(family.name) + " (exponential)" * is_exponential)
-        for letter, axes, (x, y) in zip("abcdef", panels, _PANELS, strict=True):
+        for letter, axes, (x, y) in zip("abcdefgh", panels, _PANELS, strict=True):
             _finish(axes, f"({letter}) {_LABELS[y]}", _LABELS[x])
+        if any(family.verified for family in shown):
+            panels[3].axline((1, 1), (10, 10), color=_GREY, linestyle=":", zorder=0)
+            panels[3].text(0.03, 0.97, "dotted: the bound", va="top", transform=panels[3].transAxes)
         if shown:
-            panels[2].axline((1, 1), (10, 10), color=_GREY, linestyle=":", zorder=0)
-            panels[2].text(0.03, 0.97, "dotted: the bound", va="top", transform=panels[2].transAxes)
             legend = figure.legend(lines, ["."] * len(lines), loc="outside lower center", ncols=4)
             for text, name in zip(legend.get_texts(), names, strict=True):
                 text.set_text(name)  # afterwards, since a legend drops labels that start with _

@@ -6,6 +6,9 @@ from enum import StrEnum
 
 class Verdict(StrEnum):
     TESTED = "tested"
+    PROVED = "proved"
+    RAN = "ran"  # the program has no result, so only its steps are counted
+    UNDECIDED = "undecided"
     REFUTED = "refuted"  # the program computes no multilinear polynomial
     WRONG = "wrong circuit"  # it does, and its circuit computes something else
     FAILED = "failed"
@@ -33,15 +36,21 @@ class Row:
     degree: int | None = None
     formal_degree: int | None = None
     constant_bits: int | None = None
+    width: int | None = None  # the greatest of the least widths; None if it is above their cap
     extraction_seconds: float | None = field(default=None, compare=False)
     verification_seconds: float | None = field(default=None, compare=False)
     branches: int | None = None
     queries_agree: bool | None = None
+    float_digits: int | None = None
     method: str = ""
     note: str = ""
 
     @property
-    def passes_bound(self) -> bool:
+    def is_verified(self) -> bool:
+        return self.verdict in (Verdict.TESTED, Verdict.PROVED)
+
+    @property
+    def exceeds_bound(self) -> bool:
         return self.gates is not None and self.bound is not None and self.gates > self.bound
 
     @property

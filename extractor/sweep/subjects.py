@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 
 import realram
-from circuits.support.errors import InputError, LimitError, RealramError
+from circuits.support.errors import InputError, RealramError
 from circuits.support.settings import configured, settings
-from extractor.branch import generic_trace
-from extractor.divisions.choice import textbook_size
+from extractor.choice import textbook_size
 from extractor.functions import Function, find_function
-from realram.errors import Fault
+from extractor.pipeline import typical_trace
 from realram.trace import Algorithm
 
 Source = realram.Program | Callable[..., Any]
 
-# How many sizes a program gets by default, and what makes a size too slow.
-_SIZES = 8
+_SIZES = 8  # of a program by default: five to judge growth, and small ones to enumerate
+# A default size stays below these, so that a cell takes about a second.
 _MAX_VARIABLES = 1100
 _MAX_STEPS = 50_000_000
-_MAX_WORK = 200_000_000
+_MAX_WORK = 200_000_000  # predicted gates before any are saved
 _TEXTBOOK_COST = 20  # that method builds every gate that the best one may save
 
 
@@ -57,7 +56,7 @@ class Subject:
     @property
     def declared(self) -> set[str]:
         if not isinstance(self.source, realram.Program):
-            return set()
+            return set(Function(self.source, 1).keywords)
         return {each.name for each in self.source.declarations if each.is_given}
 
     @property
@@ -73,7 +72,7 @@ class Subject:
             # The cell's seed wins over one that an earlier `bind` fixed.
             seed = None if "seed" in self.declared else settings().seed
             return self.source.bind({**self.values, **sizes}, seed=seed)
-        return Function(self.source, sizes["n"])
+        return Function(self.source, sizes["n"]).bind(self.values)
 
 
 def subjects_of(programs: Sequence[Any], values: Mapping[str, object]) -> list[Subject]:
@@ -112,11 +111,7 @@ def _name(source: Source) -> str:
     return getattr(source, "__name__", "function")
 
 
-def is_limit(error: Exception) -> bool:
-    return bool(error.limit) if isinstance(error, Fault) else isinstance(error, LimitError)
-
-
-def suitable_sizes(subject: Subject, method: str) -> dict[str, list[int]]:
+def suitable_sizes(subject: Subject, method: str, domain: str = "all") -> dict[str, list[int]]:
     """Sizes for the parameter n, or else the only one, up to the largest that is quick.
 
     The cost of a size is predicted from its trace, so the choice is the same on every machine.
@@ -124,7 +119,7 @@ def suitable_sizes(subject: Subject, method: str) -> dict[str, list[int]]:
     names = ["n"] if "n" in subject.parameters else subject.parameters
     if len(names) != 1 or names[0] in subject.values:
         return {}
-    quick = list(_quick_sizes(subject, names[0], method))
+    quick = list(_quick_sizes(subject, names[0], method, domain))
     if not quick:
         return {} if subject.is_program else {"n": [1]}
     # The small sizes are for enumeration, and the large ones show the growth.
@@ -132,7 +127,7 @@ def suitable_sizes(subject: Subject, method: str) -> dict[str, list[int]]:
     return {names[0]: sorted({quick[place] for place in places})}
 
 
-def _quick_sizes(subject: Subject, parameter: str, method: str) -> Iterator[int]:
+def _quick_sizes(subject: Subject, parameter: str, method: str, domain: str) -> Iterator[int]:
     ladder = sorted({base << shift >> 2 for base in (4, 5, 6) for shift in range(11)})
     for size in ladder:
         try:
@@ -140,17 +135,17 @@ def _quick_sizes(subject: Subject, parameter: str, method: str) -> Iterator[int]
                 algorithm = subject.instance({parameter: size})
                 if len(algorithm.variables) > _MAX_VARIABLES:
                     return
-                graph = generic_trace(algorithm).arithmetic
+                trace = typical_trace(algorithm, domain)
         except RealramError as error:
-            if is_limit(error):
+            if error.limit:
                 return
             continue  # a size that the program does not accept
-        variables = graph.variable_count
+        graph, variables = trace.arithmetic, len(trace.variables)
         if method == "textbook":
             work = _TEXTBOOK_COST * textbook_size(graph, variables)
         else:
             work = textbook_size(graph, variables) if graph.divides else graph.gates * variables
         if work > _MAX_WORK:
             return
-        if variables:
+        if variables or not trace.has_result:
             yield size

@@ -14,9 +14,8 @@ from circuits.support.errors import InputError
 from circuits.support.progress import reporting_to
 from circuits.support.settings import Settings
 from extractor.sweep import Row, sweep
-from extractor.sweep.cells import Cell, measure
-from extractor.sweep.enumeration import queries_agree
-from extractor.sweep.journal import Journal
+from extractor.sweep.cells import Cell, measure, queries_agree
+from extractor.sweep.experiment import Journal
 from extractor.sweep.subjects import subjects_of, suitable_sizes
 
 PRODUCT = """import "factor.ram"
@@ -29,7 +28,7 @@ return p
 
 
 def measured(program, method="best", limits=Settings(), **sizes):  # noqa: B008
-    return measure(Cell(subjects_of([program], {})[0], sizes, method, limits))
+    return measure(Cell(subjects_of([program], {})[0], sizes, {"method": method}, limits))
 
 
 @contextmanager
@@ -56,10 +55,35 @@ def test_the_method_applies():
     assert best.queries_agree and textbook.queries_agree
 
 
+def test_a_row_has_the_greatest_width():
+    symmetric = "input real x[4]\nreturn (x[0] + x[1]) * (x[2] + x[3]) + x[0] * x[1] + x[2] * x[3]"
+    assert measured(realram.parse(symmetric)).width == 3  # none, one or both of x[0] and x[1]
+
+
+def test_the_steps_of_a_program_without_a_result_are_counted():
+    report = sweep(["sort", "sieve"], {"n": [64, 256, 1024]}, jobs=1)
+    assert {row.verdict for row in report.rows} == {"ran"} and report.held
+    assert all(1 <= family.exponent("steps") < 1.3 for family in report.families)
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "verdict"),
+    [
+        ("return abs(w + x[0]) * x[1]", {"domain": "unit"}, "tested"),
+        ("if x[0] == x[1] { return w }\nreturn 1", {"domain": "cube"}, "proved"),
+        ("return (1 + w * x[0]) * x[1]", {"semantics": "generating", "free": ["w"]}, "tested"),
+    ],
+)
+def test_a_cell_takes_the_options_of_an_extraction(body, options, verdict):
+    [subject] = subjects_of([realram.parse(f"param real w = 2\ninput real x[2]\n{body}")], {})
+    row = measure(Cell(subject, {}, options, Settings()))
+    assert (row.verdict, row.queries_agree) == (verdict, True)
+
+
 def test_limits_and_faults_are_rows():
     oversized = measured("dpp", limits=Settings(max_gates=3000), n=12)
     assert (oversized.verdict, oversized.variables) == ("oversized", 12)
-    assert "--max-gates" in oversized.note
+    assert "max_gates" in oversized.note
     failed = measured(realram.parse('input real t\nrequire 0, "never"\nreturn t'))
     assert failed.verdict == "failed"
     assert "never" in failed.note
@@ -123,7 +147,7 @@ def test_a_cell_that_hangs_is_stopped():
 
 
 def test_a_worker_with_other_code_measures_nothing():
-    cell = Cell(subjects_of(["dpp"], {})[0], {}, "best", Settings(), version="older")
+    cell = Cell(subjects_of(["dpp"], {})[0], {}, {}, Settings(), version="older")
     assert measure(cell).verdict == "crashed"
 
 
@@ -196,6 +220,16 @@ def test_an_interrupted_sweep_resumes_and_stale_cells_are_not_reused(empty_folde
 def test_bad_usage_is_refused_before_any_work(options, cause, empty_folder):
     with pytest.raises(InputError, match=cause):
         sweep("dpp", **options)
+
+
+def test_a_cluster_without_workers_is_given_up():
+    from distributed import LocalCluster
+
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+        pytest.raises(circuits.ComputationError, match="no worker"),
+    ):
+        sweep("figure2", scheduler=cluster.scheduler_address, timeout=0.5)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_rows(tmp_path):

@@ -4,15 +4,15 @@ import csv
 import re
 from base64 import b64decode
 from dataclasses import replace
-from html import escape
+from html import unescape
 from xml.etree import ElementTree
 
 import pytest
 
 import realram
 from extractor.sweep import Report, Row
-from extractor.sweep.findings import QUANTITIES
 from extractor.sweep.output import EXTENSIONS, save
+from extractor.sweep.report import QUANTITIES
 from extractor.sweep.rows import gate_bound
 from extractor.sweep.subjects import Subject
 
@@ -22,7 +22,7 @@ SIZES = [2, 3, 4, 6, 8, 12]
 def family(name, work, variables=lambda n: n, sizes=SIZES):
     def row(n):
         t, count = work(n), variables(n)
-        counts = (count, 5 * t, t, t, 9 * t, 2 * t, gate_bound(t, count), n, n, n, 8)
+        counts = (count, 5 * t, t, t, 9 * t, 2 * t, gate_bound(t, count), n, n, n, 8, 2)
         return Row(name, {"n": n}, 0, "tested", *counts, t / 1000, 0.1, 1, True)
 
     return [row(n) for n in sizes]
@@ -94,7 +94,7 @@ def test_names_stay_text(tmp_path):
     assert (records[5]["param_n"], records[5]["gates"]) == ("12", "24")
 
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
-    assert all(escape(name) in page for name in names)
+    assert all(name in unescape(page) for name in names)
     assert not re.search(r"<script|<i>|href=|https?:", page)
     pictures = [b64decode(data) for data in re.findall(r'base64,([^"]*)', page)]
     assert [ElementTree.fromstring(svg).tag[-3:] for svg in pictures] == ["svg", "svg"]

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from extractor.sweep.families import Family, families_of
-from extractor.sweep.growth import SIZES_FOR_KIND, Growth
+from extractor.sweep.growth import SIZES_FOR_KIND, Family, Growth, families_of
 from extractor.sweep.rows import Row, Verdict
 from extractor.sweep.subjects import Subject
 
@@ -19,11 +18,18 @@ QUANTITIES = {
     "extraction_seconds": "extraction time (s)",
 }
 BOUND = "(T + 1)(n + 2)²"
+_NO_CIRCUIT = (
+    Verdict.UNDECIDED,
+    Verdict.FAILED,
+    Verdict.OVERSIZED,
+    Verdict.TIMED_OUT,
+    Verdict.CRASHED,
+)
 CAVEAT = (
     "An experiment supports Proposition 5.4 on the programs and sizes tried, and proves nothing "
     "about others. The kind of growth is judged from a few sizes."
 )
-_LISTED = 8
+_LISTED = 8  # cells named in one sentence
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,10 @@ class Report:
         return {subject.name for subject in self.subjects if subject.is_control}
 
     def has_failed(self, row: Row) -> bool:
-        expected = Verdict.REFUTED if row.program in self._controls else Verdict.TESTED
-        return row.verdict != expected or row.passes_bound or row.queries_agree is False
+        if row.program in self._controls:
+            return row.verdict != Verdict.REFUTED
+        is_sound = row.is_verified or row.verdict == Verdict.RAN
+        return not is_sound or row.exceeds_bound or row.queries_agree is False
 
     def _growing(self, kind: Growth) -> list[Family]:
         return [f for f in self.families if f.verified and f.growth("steps") == kind]
@@ -72,9 +80,9 @@ class Report:
         return list(self._successes())
 
     def _successes(self) -> Iterator[str]:
-        verified = [row for row in self.rows if row.verdict == Verdict.TESTED]
+        verified = [row for row in self.rows if row.is_verified]
         if verified:
-            within = sum(not row.passes_bound for row in verified)
+            within = sum(not row.exceeds_bound for row in verified)
             yield (
                 f"Circuits verified against their programs: {len(verified)}. "
                 f"Within the bound of {BOUND} gates: {within}."
@@ -92,6 +100,11 @@ class Report:
                 f"Polynomial families verified and within the bound at every size: {len(sound)} "
                 f"of {len(polynomial)} ({', '.join(sound)})."
             )
+        for family in self.families:
+            if family.measured and not family.verified:
+                power = family.exponent("steps")
+                rate = "" if power is None else f"; they grow as n^{power:.2f}"
+                yield f"{family.name} has no result, so only its steps were counted{rate}."
         refuted = {row.program for row in self.rows if row.verdict == Verdict.REFUTED}
         if controls := sorted(refuted & self._controls):
             yield f"Refuted, as their files expect: {', '.join(controls)}."
@@ -103,19 +116,19 @@ class Report:
     def _failures(self) -> Iterator[str]:
         failed = [row for row in self.rows if self.has_failed(row)]
         causes = {
-            f"Above the bound of {BOUND} gates": lambda row: row.passes_bound,
+            f"Above the bound of {BOUND} gates": lambda row: row.exceeds_bound,
             "A query differs from enumeration": lambda row: row.queries_agree is False,
             "The circuit differs from the traced branch": lambda row: row.verdict == Verdict.WRONG,
             "Refuted: the program computes no multilinear polynomial, so the proposition does not "
             "apply": lambda row: row.verdict == Verdict.REFUTED,
             "Not refuted, though the file expects it": lambda row: (
-                row.verdict == Verdict.TESTED and row.program in self._controls
+                row.is_verified and row.program in self._controls
             ),
         }
         for cause, applies in causes.items():
             if labels := [row.label for row in failed if applies(row)]:
                 yield f"{cause}: {_some(labels)}."
-        for verdict in (Verdict.FAILED, Verdict.OVERSIZED, Verdict.TIMED_OUT, Verdict.CRASHED):
+        for verdict in _NO_CIRCUIT:
             if rows := [row for row in failed if row.verdict == verdict]:
                 labels = [row.label for row in rows]
                 yield f"No circuit, {verdict}: {_some(labels)}. The first says: {rows[0].note}"
