@@ -3,11 +3,13 @@
 from extractor.models import half_domain_mar, model
 from extractor.pipeline import Extraction, extract, extraction
 from extractor.transforms import network, updated
-from extractor.verification import Refuted, Verification, Witness, verify
+from extractor.verification import Refuted, Undecided, Unverified, Verification, Witness, verify
 
 __all__ = [
     "Extraction",
     "Refuted",
+    "Undecided",
+    "Unverified",
     "Verification",
     "Witness",
     "extract",

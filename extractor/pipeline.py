@@ -4,45 +4,58 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
+from html import escape
 from time import process_time
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from circuits.circuit import Circuit
-from circuits.properties.identity import identical
+from circuits.ir.graph import Graph
+from circuits.ir.operations import DIV
+from circuits.ir.variables import VariableTable, default_values
 from circuits.support.errors import InputError
 from circuits.support.progress import progress
 from circuits.support.rationals import Point, to_fraction, to_rational
-from circuits.support.settings import configured, settings
-from extractor.branch import generic_trace, origin_trace
-from extractor.divisions.choice import (
-    Plan,
-    best_plan,
-    degree_within,
-    textbook_plan,
-    textbook_size,
-    too_large,
+from circuits.support.settings import configured, random_source
+from circuits.support.wording import counted
+from extractor.branch import generic_trace, traces_for
+from extractor.choice import ExpansionAtPole, check_method, choose_plan, textbook_size
+from extractor.concolic.points import random_point
+from extractor.explanation import explain, explain_pole
+from extractor.verification import (
+    Free,
+    Subject,
+    Verification,
+    as_algorithm,
+    check_multilinear,
+    check_semantics,
+    verify_circuit,
 )
-from extractor.divisions.points import expansion_points, is_pole, residues_at
-from extractor.explanation import explain
-from extractor.verification import Refuted, Verification, check_multilinear, verify_circuit
-from extractor.verification.sides import Subject, as_algorithm
-from realram.trace import Algorithm, Relation, Trace
+from realram.errors import Fault
+from realram.program import Program
+from realram.trace import Algorithm, Trace
 
-METHODS = ("best", "textbook")
+
+@runtime_checkable
+class HasAlternatives(Protocol):
+    """An algorithm that can give other graphs of a branch, such as a determinant's other form."""
+
+    def alternatives(self, point: Sequence[object]) -> list[Graph]: ...
 
 
 @dataclass(frozen=True)
 class Extraction:
-    """Each stage of an extraction. `circuit` is None if the program was refuted before it."""
+    """Each stage of an extraction. There is a `circuit` only if the program passed verification."""
 
     trace: Trace
     verification: Verification
     circuit: Circuit | None = None
     method: str = "none"
     expansion_point: tuple[Fraction, ...] | None = None
-    degree: int | None = None
+    degree: int | None = None  # the true degree in the variables
+    truncation_degree: int | None = None  # where the series were cut, if the caller chose that
     seconds: dict[str, float] = field(default_factory=dict)  # of processor time, by stage
 
     @property
@@ -53,19 +66,49 @@ class Extraction:
     def textbook_gates(self) -> int:
         return textbook_size(self.trace.arithmetic, len(self.trace.variables))
 
+    @property
+    def divisions(self) -> int | None:
+        """The circuit's divisions. It has some only between values of free parameters."""
+        return None if self.circuit is None else int(np.sum(self.circuit.stored.op == DIV))
+
+    @cached_property
+    def float_digits(self) -> int | None:
+        """The digits that the circuit keeps in plain float64, at the worst point sampled."""
+        return None if self.circuit is None else self.circuit.float_digits()
+
     def explain(self) -> str:
         """The homogeneous parts H_k of each gate of a small trace."""
-        return explain(self.trace, self.expansion_point, self.degree)
+        degree = self.degree if self.truncation_degree is None else self.truncation_degree
+        return explain(self.trace, self.expansion_point, degree)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{stage:9}{text}" for stage, text in self._summary())
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align: left; white-space: pre-wrap">{1}</{0}>'.format
+        rows = (cell("th", stage) + cell("td", escape(text)) for stage, text in self._summary())
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+    def _summary(self) -> Iterator[tuple[str, str]]:
+        variables = counted(len(self.trace.variables), "variable")
+        yield "trace", f"{counted(self.trace_gates, 'gate')} on {variables}"
+        if self.circuit:
+            yield "method", self.method
+            yield "circuit", f"{counted(self.circuit.gates, 'gate')}, degree {self.degree}"
+        yield "verdict", str(self.verification)
 
 
 def extract(program: Subject, n: int | None = None, **options: Any) -> Circuit:
     """The verified circuit of a program, or of a Python function of `n` variables.
 
-    Takes the options of `extraction`, and raises `Refuted` if the check fails.
+    It takes the options of `extraction`, and raises `Refuted` or `Undecided` if verification fails.
+
+    >>> extract(lambda x: (x[0] ** 2 - x[1] ** 2) / (x[0] - x[1]), n=2).mar()
+    Fraction(4, 1)
     """
     result = extraction(program, n, **options)
-    if result.circuit is None or result.verification.verdict == "refuted":
-        raise Refuted(result.verification)
+    result.verification.require()
+    assert result.circuit is not None
     return result.circuit
 
 
@@ -73,7 +116,11 @@ def extraction(
     program: Subject,
     n: int | None = None,
     *,
+    domain: str = "all",
+    free: Free = (),
+    semantics: str = "multilinear",
     method: str = "best",
+    stable: bool = False,
     branch: Sequence[object] | None = None,
     expand_at: Sequence[object] | None = None,
     degree: int | None = None,
@@ -82,101 +129,98 @@ def extraction(
     seed: int | None = None,
     max_gates: int | None = None,
 ) -> Extraction:
-    """Trace a branch, remove its divisions, and verify the circuit.
+    """Trace a branch, choose a plan that removes its divisions, build it, and verify the circuit.
 
-    `branch` takes that point's branch and checks against it alone. `expand_at` and `degree` ask
-    for the textbook truncation at that point or degree.
+    `domain` says where the program claims to be right, `semantics` which polynomial it computes,
+    and `free` which of its parameters stay symbolic. `stable` asks for a circuit that keeps its
+    digits in floats. `branch` takes that point's branch and checks against it alone. `expand_at`
+    and `degree` ask for the textbook truncation at that point or degree.
     """
     check_method(method)
+    meaning = check_semantics(semantics, domain)
     if degree is not None and degree < 0:
         raise InputError(f"the degree cannot be negative, and is {degree}")
-    is_textbook = method == "textbook" or expand_at is not None or degree is not None
     seconds: dict[str, float] = {}
     with configured(seed=seed, max_gates=max_gates):
-        algorithm = as_algorithm(program, n)
-        centre = None if expand_at is None else tuple(map(to_rational, expand_at))
-        if centre is not None and len(centre) != len(algorithm.variables):
-            count = len(algorithm.variables)
-            raise InputError(f"the expansion point has {len(centre)} coordinates, not {count}")
+        algorithm = as_algorithm(program, n, free)
+        centre = _centre(expand_at, len(algorithm.variables))
         with _timed(seconds, "trace"):
-            traces = _traces(algorithm, branch, centre)
+            traces = traces_for(algorithm, domain=domain, branch=branch, near=centre)
         with _timed(seconds, "verify"):
-            refutation = check_multilinear(algorithm, traces[0])
+            refutation = check_multilinear(algorithm, traces[0], domain=domain)
         if refutation is not None:
-            point = None if centre is None else tuple(map(to_fraction, centre))
-            return Extraction(traces[0], refutation, None, "none", point, degree, seconds)
+            point = _fractions(centre)
+            return Extraction(traces[0], refutation, None, "none", point, None, degree, seconds)
 
         with _timed(seconds, "plan"):
-            if is_textbook:
-                trace, plan = traces[0], _textbook(traces[0], centre, degree)
-            else:
-                trace, plan = _best(traces)
+            graphs = [trace.arithmetic for trace in traces]
+            if isinstance(algorithm, HasAlternatives) and domain != "cube":
+                graphs += algorithm.alternatives(traces[0].point)
+            try:
+                plan, source, true_degree = choose_plan(
+                    graphs,
+                    method=method,
+                    expand_at=centre,
+                    degree=degree,
+                    stable=stable,
+                    parameters=traces[0].parameters,
+                )
+            except ExpansionAtPole:
+                assert centre is not None
+                raise InputError(explain_pole(traces[0], centre)) from None
+        trace = traces[source] if source < len(traces) else traces[0]
         with _timed(seconds, "build"):
-            graph = plan.build()
+            table = VariableTable(trace.variables, {}, meaning, trace.parameters)
+            candidate = Circuit(plan.graph, table, alternatives=_worth_keeping(traces, plan.graph))
         with _timed(seconds, "verify"):
-            circuit = Circuit(graph, trace.variables, alternatives=[trace.arithmetic])
-            # If the traced branches disagree, the one that the circuit misses is the witness.
-            others = (t for t in traces if t is not trace)
-            rivals = (t for t in others if not identical(t.arithmetic, trace.arithmetic))
             verification = verify_circuit(
                 algorithm,
-                next(rivals, traces[-1]),
-                circuit,
-                hunt=branch is None,
+                traces,
+                candidate,
+                domain=domain,
+                one_branch=branch is not None,
                 prove=prove,
                 total=total,
             )
-        point = None if plan.point is None else tuple(map(to_fraction, plan.point))
-        if degree is None:
-            smaller = graph if graph.gates <= 4 * trace.arithmetic.gates else trace.arithmetic
-            degree = degree_within(smaller, len(trace.variables))
-        return Extraction(trace, verification, circuit, plan.method, point, degree, seconds)
+    circuit = None
+    if verification.passed:
+        circuit = Circuit(plan.graph, table, verification.caveats, candidate.alternatives)
+    point = _fractions(plan.point)
+    return Extraction(
+        trace, verification, circuit, plan.method, point, true_degree, degree, seconds
+    )
 
 
-def check_method(method: str) -> None:
-    if method not in METHODS:
-        raise InputError(f"the method is {' or '.join(METHODS)}, not {method!r}")
+def typical_trace(algorithm: Algorithm, domain: str = "all") -> Trace:
+    """The trace that an extraction starts from; or, of a program without a result, a random one."""
+    if domain == "cube":
+        return traces_for(algorithm, domain=domain)[0]
+    try:
+        return generic_trace(algorithm, domain=domain)
+    except Fault as fault:
+        if fault.limit or not isinstance(algorithm, Program):
+            raise
+        point = random_point(len(algorithm.variables), random_source("branch"))
+        trace = algorithm.trace(point + default_values(algorithm.parameters), needs_result=False)
+        if trace.has_result:
+            raise
+        return trace
 
 
-def _traces(
-    algorithm: Algorithm, branch: Sequence[object] | None, centre: Point | None
-) -> list[Trace]:
-    """The branches to choose from, the one that suits truncation first."""
-    if branch is not None:
-        return [algorithm.trace(branch)]
-    trace = generic_trace(algorithm, centre)
-    near = origin_trace(algorithm, trace) if centre is None else None
-    return [trace] if near is None else [near, trace]
+def _worth_keeping(traces: Sequence[Trace], circuit: Graph) -> list[Graph]:
+    """The traces that may serve floats better than the circuit: smaller ones, or with divisions."""
+    graphs = (trace.arithmetic for trace in traces)
+    return [graph for graph in graphs if graph.divides or graph.gates < circuit.gates]
 
 
-def _best(traces: list[Trace]) -> tuple[Trace, Plan]:
-    best, budget = None, settings().max_gates
-    for trace in traces:
-        graph = trace.arithmetic
-        plan = best_plan(graph, graph.variable_count, budget, series=trace is traces[0])
-        if plan is not None:
-            best, budget = (trace, plan), plan.gates - 1
-            if plan.gates <= graph.gates:
-                break
-    if best is None:
-        raise too_large()
-    return best
+def _centre(expand_at: Sequence[object] | None, count: int) -> Point | None:
+    if expand_at is not None and len(expand_at) != count:
+        raise InputError(f"the expansion point has {len(expand_at)} coordinates, not {count}")
+    return None if expand_at is None else tuple(map(to_rational, expand_at))
 
 
-def _textbook(trace: Trace, centre: Point | None, degree: int | None) -> Plan:
-    graph = trace.arithmetic
-    if centre is None:
-        centre = expansion_points(graph)[0]
-    elif is_pole(graph, centre):
-        vanishes = residues_at(trace.graph, centre)[trace.tested] == 0
-        site = trace.sites[np.argmax(vanishes & (trace.relations != Relation.ZERO))]
-        cause = "a divisor is zero at the expansion point, as this value is; choose another point"
-        raise InputError(trace.places[site].explain(cause))
-    limit = graph.variable_count if degree is None else degree
-    plan = textbook_plan(graph, limit, centre, settings().max_gates)
-    if plan is None:
-        raise too_large()
-    return plan
+def _fractions(point: Point | None) -> tuple[Fraction, ...] | None:
+    return None if point is None else tuple(map(to_fraction, point))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from fractions import Fraction
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, SupportsInt
@@ -15,9 +16,12 @@ from realram_cli.terminal import bar, emit, on_terminal, say
 if TYPE_CHECKING:
     from realram.errors import Place
 
-_LONGEST_WHOLE, _DECIMAL_DIGITS = 24, 6
+# On a terminal, a row of a chart should fit in 80 columns: a number, its decimal and a bar.
+_LONGEST_WHOLE, _DECIMAL_DIGITS, _WIDEST_BAR = 24, 6, 30
 _LONG_DIGITS = re.compile(rf"\d{{{_LONGEST_WHOLE + 1},}}")
-_WIDEST_BAR, _COORDINATES, _SOURCE_COLUMNS = 30, 12, 100
+# A point or a line of source is cut to about one line of a wide terminal.
+_COORDINATES, _SOURCE_COLUMNS = 12, 100
+_DECIMALS = Context(prec=12, Emin=MIN_EMIN, Emax=MAX_EMAX)  # as many digits as `--float` gives
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,10 @@ class Answer:
 
 
 def exact(value: object) -> str:
+    """A rational in full, or a decimal as it is."""
     from circuits.support.rationals import to_text
 
-    return to_text(value)
+    return f"{value:g}" if isinstance(value, Decimal) else to_text(value)
 
 
 def number(value: object) -> str:
@@ -56,7 +61,8 @@ def number(value: object) -> str:
 def _number_cells(value: object) -> tuple[str, str]:
     """In a pipe the exact value alone; on a terminal shortened if long, beside a decimal."""
     text = exact(value)
-    if not on_terminal() or ("/" not in text and len(text) <= _LONGEST_WHOLE):
+    is_short = "/" not in text and len(text) <= _LONGEST_WHOLE
+    if is_short or isinstance(value, Decimal) or not on_terminal():
         return text, ""
     return _shortened(text), f"≈ {_decimal(value)}"
 
@@ -71,12 +77,21 @@ def _ball(value: object) -> Any:
 
     from circuits.support.rationals import to_rational
 
-    return arb(to_rational(value))
+    return arb(f"{value:e}" if isinstance(value, Decimal) else to_rational(value))
 
 
 def _decimal(value: object) -> str:
     digits, mark, exponent = _ball(value).str(_DECIMAL_DIGITS, radius=False).partition("e")
     return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
+
+
+def quotient(value: Any, total: Any) -> Any:
+    """Of two Fractions, or of two Decimals with any exponents."""
+    return _DECIMALS.divide(value, total) if isinstance(value, Decimal) else value / total
+
+
+def to_decimal(value: Fraction) -> Decimal:
+    return quotient(Decimal(value.numerator), Decimal(value.denominator))
 
 
 def nested(value: object) -> str:
@@ -95,7 +110,9 @@ def aligned(rows: Iterable[Sequence[str]], *, prose: bool = False) -> Iterator[s
         yield (start + last.replace("\n", "\n" + " " * len(start))).rstrip()
 
 
-def chart(values: Mapping[Any, Fraction], *, probabilities: bool = False) -> Iterator[str]:
+def chart(
+    values: Mapping[Any, Fraction | Decimal], *, probabilities: bool = False
+) -> Iterator[str]:
     """A value on each line. A terminal gets bars too, and each mass's share of the total."""
     rows = [[str(label), *_number_cells(value)] for label, value in values.items()]
     if on_terminal() and any(values.values()) and all(value >= 0 for value in values.values()):
@@ -128,3 +145,10 @@ def noted(notes: Sequence[str]) -> list[str]:
     for note in notes:
         say(f"note: {note}")
     return list(notes)
+
+
+def provenance(model: Any, notes: Sequence[str] = ()) -> dict[str, Any]:
+    """What an answer rests on, for the JSON: the notes, and for a program its verdict."""
+    verification = getattr(model, "verification", None)
+    verdict = {} if verification is None else {"verdict": verification.verdict}
+    return verdict | {"notes": noted([*model.notes, *notes])}

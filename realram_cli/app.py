@@ -1,6 +1,7 @@
 """The commands, put together with Typer."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, is_dataclass, replace
@@ -15,11 +16,12 @@ from realram_cli.commands import extraction, files, queries, running, sweeping
 from realram_cli.options import Common
 from realram_cli.process import PIPE_CLOSED
 from realram_cli.sources import Refusal
-from realram_cli.terminal import answers_apart, progress_line, say
+from realram_cli.terminal import answers_apart, progress_display, say
 
 Command = Callable[..., Answer]
 
 COMPILING = "compiling kernels for this machine; later runs start quickly"
+_FLAGS = {"variables": "--vars", "n": "--vars", "gates": "--draw-gates", "k": "-k"}
 COMMANDS: dict[str, Command] = {
     "run": running.run,
     "compile": running.listing,
@@ -31,6 +33,9 @@ COMMANDS: dict[str, Command] = {
     "vmar": queries.vmar,
     "marginals": queries.marginals,
     "sample": queries.sample,
+    "gradient": queries.gradient,
+    "shapley": queries.shapley,
+    "loglik": queries.loglik,
     "info": files.info,
     "convert": files.convert,
     "sweep": sweeping.sweep,
@@ -106,16 +111,22 @@ def _for_typer(name: str, command: Command) -> Callable[..., None]:
 def _respond(name: str, work: Callable[[], Answer], common: Common) -> int:
     from circuits import RealramError, configured
     from circuits.support.progress import reporting_to
+    from circuits.support.wording import spelling_options
 
     changes = {key: value for key, value in asdict(common).items() if key != "json"}
+    if common.max_steps is not None or common.max_call_depth or common.max_nesting:
+        import realram  # noqa: F401 (it declares these limits, and a query on a file needs no more)
     with (
+        spelling_options(_flag),
         configured(**changes),
-        reporting_to(progress_line.task),
+        reporting_to(progress_display.task),
         answers_apart(),
         _compiling_announced(),
+        warnings.catch_warnings(),
     ):
+        warnings.showwarning = _show_warning
         try:
-            with progress_line.shown(name):
+            with progress_display.shown(name):
                 answer = work()
         except Refusal as refusal:
             answer = replace(refusal.answer, lines=None)
@@ -127,6 +138,16 @@ def _respond(name: str, work: Callable[[], Answer], common: Common) -> int:
             answer = Answer.of_error(str(error), error.exit_status)
         answer.show(common.json)
     return answer.status
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    say(f"warning: {message}")
+
+
+def _flag(name: str, value: object) -> str:
+    """How the library's messages spell one of its keywords to a user of the command."""
+    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
 @contextmanager

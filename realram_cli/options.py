@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
+from os.path import expanduser
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -28,23 +29,49 @@ Weight = Annotated[
     int | None, Option("-k", metavar="K", min=0, help="Only assignments with exactly K ones.")
 ]
 Over = Annotated[
-    list[str] | None, Option(metavar="A,B,...", help="Count ones among these variables only.")
+    list[str] | None,
+    Option(metavar="A,B,...", help="Count ones among these variables or arrays only."),
+]
+
+
+Floats = Annotated[
+    bool, Option("--float", help="Answer in decimals, right to a relative 1e-9 at any magnitude.")
+]
+Stable = Annotated[
+    bool, Option("--stable", help="Make the smallest circuit that keeps 8 digits in float64.")
 ]
 
 
 class Methods(StrEnum):
     best = "best"
     textbook = "textbook"
+    roabp = "roabp"
 
 
 class Domains(StrEnum):
     all = "all"
+    unit = "unit"
+    cube = "cube"
     half = "half"
 
 
-Method = Annotated[Methods, Option(help="textbook truncates every node at degree n.")]
-Domain = Annotated[
-    Domains, Option(help="half: the program is right on {0, 1/2, 1}^n only; for mar alone.")
+class Polynomials(StrEnum):
+    multilinear = "multilinear"
+    generating = "generating"
+
+
+class TableOrders(StrEnum):
+    standard = "standard"
+    pgmpy = "pgmpy"
+    pyagrum = "pyagrum"
+
+
+Method = Annotated[
+    Methods,
+    Option(
+        help="textbook truncates every node at degree n; roabp builds the read-once branching "
+        "program of least width; best weighs these and others."
+    ),
 ]
 
 
@@ -61,6 +88,9 @@ def count(help: str, *names: str, least: int = 1) -> Any:
     return Option(*names, metavar="N", parser=parse, help=help)
 
 
+DrawnGates = Annotated[int | None, count("The most gates that a picture shows.", "--draw-gates")]
+
+
 def pairs(
     texts: list[str] | None, form: str, cut: Any = str.partition
 ) -> Iterator[tuple[str, str]]:
@@ -73,31 +103,91 @@ def pairs(
 
 
 @dataclass(frozen=True)
+class Claim:
+    """What a program claims to compute."""
+
+    domain: Annotated[
+        Domains,
+        Option(
+            help="Where the program is right: at all points; on the unit cube [0, 1]^n; on the "
+            "cube {0, 1}^n, where it defines f; or on {0, 1/2, 1}^n, which serves mar alone."
+        ),
+    ] = Domains.all
+    free: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep this real parameter symbolic.")
+    ] = None
+    semantics: Annotated[
+        Polynomials, Option(help="generating: the program computes the generating polynomial of f.")
+    ] = Polynomials.multilinear
+
+    @property
+    def free_names(self) -> list[str]:
+        return [name.strip() for names in self.free or () for name in names.split(",")]
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `extractor.model` and `extractor.extract`."""
+        if self.domain == Domains.half:
+            from extractor.models import refuse_on_half_domain
+
+            refuse_on_half_domain("this command")
+        return {
+            "domain": self.domain.value,
+            "free": self.free_names,
+            "semantics": self.semantics.value,
+        }
+
+
+@dataclass(frozen=True)
 class Evidence:
     evidence: Annotated[
         list[str] | None,
         Option("--evidence", "-e", metavar="01*", help="0, 1 or * (or .) for each variable."),
     ] = None
     given: Annotated[
-        list[str] | None, Option(metavar="NAME=STATE", help="Fix a variable at 0, 1 or a state.")
+        list[str] | None,
+        Option(metavar="NAME=STATE", help="Fix a variable at 0, 1 or a state; or @FILE of them."),
     ] = None
     weight: Annotated[
         list[str] | None,
-        Option(metavar="NAME=IF_1:IF_0", help="Virtual evidence: scale f by these rationals."),
+        Option(metavar="NAME=IF_1:IF_0", help="Virtual evidence: scale f by these; or @FILE."),
     ] = None
 
     def keywords(self) -> dict[str, Any]:
         """The arguments of a query. Names and states may hold `=` and `:`."""
-        weights = []
-        for name, value in pairs(self.weight, "NAME=IF_1:IF_0", str.rpartition):
+        weights = _read_files(self.weight)
+        for name, value in pairs(_typed(self.weight), "NAME=IF_1:IF_0", str.rpartition):
             if value.count(":") != 1:
                 raise BadParameter(f"--weight {name} takes two numbers, as in {name}=4:1")
-            weights.append((name, tuple(value.split(":"))))
-        given = list(pairs(self.given, "NAME=STATE"))
+            weights.append((name, value))
+        weights = [(name, w.split(":") if isinstance(w, str) else w) for name, w in weights]
+        given = [*_read_files(self.given), *pairs(_typed(self.given), "NAME=STATE")]
         evidence = self.evidence[0] if self.evidence else None
         if len(self.evidence or ()) > 1:
             raise BadParameter("-e takes all the evidence in one string; add to it with --given")
         return {"evidence": evidence, "given": given or None, "weights": weights or None}
+
+    @property
+    def files(self) -> list[str]:
+        return [*_paths(self.given), *_paths(self.weight)]
+
+
+def _typed(texts: list[str] | None) -> list[str]:
+    return [text for text in texts or () if not text.startswith("@")]
+
+
+def _paths(texts: list[str] | None) -> list[str]:
+    return [expanduser(text[1:]) for text in texts or () if text.startswith("@")]
+
+
+def _read_files(texts: list[str] | None) -> list[tuple[str, Any]]:
+    """The names and values in each `@FILE`: a JSON object, or the evidence of a UAI model."""
+    found: list[tuple[str, Any]] = []
+    for path in _paths(texts):
+        from circuits import read_evid
+        from realram.tables import read_object
+
+        found += (read_evid if path.lower().endswith(".evid") else read_object)(path).items()
+    return found
 
 
 @dataclass(frozen=True)
@@ -115,4 +205,6 @@ class Common:
     max_nesting: Annotated[int | None, count("Limit on nesting in source.")] = None
     max_gates: Annotated[int | None, count("Limit on the gates of a trace or circuit.")] = None
     max_bits: Annotated[int | None, count("Limit on the bits of a value.")] = None
-    max_width: Annotated[int | None, count("Limit on a graphical model's width.")] = None
+    max_width: Annotated[
+        int | None, count("Limit on a network's width, and a function's bits.")
+    ] = None

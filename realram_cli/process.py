@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from realram_cli.terminal import say
 
-BAD_FILE, INTERNAL_ERROR, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
+BAD_FILE, INTERNAL_ERROR, PIPE_CLOSED = 2, 70, 141
+_SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def main() -> NoReturn:
@@ -23,7 +24,7 @@ def main() -> NoReturn:
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     status = _guarded(sys.argv[1:])
-    if status in (INTERRUPTED, PIPE_CLOSED) or not _flushed():
+    if status > _SIGNALLED or not _flushed():
         os._exit(status)  # without waiting for threads, or writing what is left
     gc.freeze()
     sys.exit(status)
@@ -38,14 +39,16 @@ def _flushed() -> bool:
 
 
 def _guarded(arguments: list[str]) -> int:
-    interrupted = False
+    interrupted = 0
 
-    def interrupt(*_: object) -> None:
+    def interrupt(number: int, _: object) -> None:
+        """Unwind, so that temporary files are removed and child processes stop."""
         nonlocal interrupted
-        interrupted = True
+        interrupted = number
         raise KeyboardInterrupt
 
-    signal.signal(signal.SIGINT, interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
     try:
         from realram_cli.app import invoke
 
@@ -61,5 +64,5 @@ def _guarded(arguments: list[str]) -> int:
             say(f"internal error: {error!r}\nThis is a bug; PYTHONDEVMODE=1 shows where.")
     if interrupted:
         say("interrupted")
-        return INTERRUPTED
+        return _SIGNALLED + interrupted
     return status

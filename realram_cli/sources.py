@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from realram_cli.answers import Answer, counted, exact
-from realram_cli.options import count, pairs
+from realram_cli.options import Claim, TableOrders, count, pairs
 from realram_cli.terminal import say
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Values:
         Option(
             "--set",
             metavar="NAME=VALUE",
-            help="A program's value: 3, 1/3, 0.25, 1,2,3, [[1,2],[3,4]] or @FILE.",
+            help="A parameter's value: 3, 1/3, 0.25, 1,2,3, [[1,2],[3,4]] or @FILE.",
         ),
     ] = None
     params: Annotated[
@@ -77,9 +77,15 @@ class Sources(Values):
     assume_deterministic: Annotated[
         bool, Option("--assume-deterministic", help="Trust the ORs of an .nnf file.")
     ] = False
+    table_order: Annotated[
+        TableOrders | None, Option(help="The order of the entries in a UAI file's tables.")
+    ] = None
 
-    def open(self, name: str) -> Any:
-        """A Program without its values, a Python function, or a Circuit."""
+    def open(self, name: str, given: Any = None) -> Any:
+        """A Program without its values, a Python function, or a Circuit.
+
+        A graphical model is made smaller by evidence that is `given` here.
+        """
         if is_function(name):
             from extractor.functions import load_function
 
@@ -87,57 +93,88 @@ class Sources(Values):
                 raise BadParameter(f"{name} needs --vars N, its number of variables")
             return load_function(name, self.variables)
         if is_model_file(name):
-            from circuits.formats import READABLE, load
+            from circuits import load
+            from circuits.formats import NETWORKS, READABLE
 
-            if Path(name).suffix.lower() not in READABLE:
+            suffix = Path(name).suffix.lower()
+            if suffix not in (*READABLE, ".cnf"):  # `load` says how to compile a .cnf file
                 endings = ", ".join([".ram", ".rasm", ".py", *READABLE])
                 raise BadParameter(f"cannot read {name}: its name must end in {endings}")
-            trusted = self.assume_deterministic
-            return load(name, variables=self.variables, assume_deterministic=trusted)
+            return load(
+                name,
+                variables=self.variables,
+                assume_deterministic=self.assume_deterministic,
+                table_order=self.table_order and self.table_order.value,
+                given=given if suffix in NETWORKS else None,
+            )
         import realram
 
         return realram.load(name, word_size=self.word_size)
 
-    def bound(self, *names: str, to_run: bool = False) -> list[Any]:
+    def bound(self, *names: str, to_run: bool = False, given: Any = None) -> list[Any]:
         """Each one opened, and given the values that it declares."""
-        import realram
-
-        sources, values = [self.open(name) for name in names], self.read()
-        programs = [source for source in sources if isinstance(source, realram.Program)]
-        if values and not (programs or to_run):
+        sources, values = [self.open(name, given) for name in names], self.read()
+        known = set().union(*map(_declared, sources))
+        if values and not (known or to_run):
             raise BadParameter(f"{names[0]} has no parameters for --set or --params to give")
-        known = set().union(*map(_declared, programs))
+        results = []
+        for name, source in zip(names, sources, strict=True):
+            # A name that nobody declares is passed on, for the source to refuse.
+            foreign = known - _declared(source)
+            own = {key: value for key, value in values.items() if key not in foreign}
+            if is_model_file(name):
+                results.append(_bound_circuit(source, own))
+            elif is_function(name):
+                results.append(_bound_function(source, own, to_run))
+            else:
+                results.append(self._bound_program(source, own, to_run))
+        for value in values.values():
+            if remark := getattr(value, "remark", None):
+                say(f"note: {remark}")
+        return results
 
-        def bind(program: realram.Program) -> realram.Program:
-            """A name that nobody declares is passed on, for the program to refuse."""
-            foreign = known - _declared(program)
-            program = program.bind({key: values[key] for key in values if key not in foreign})
-            if self.variables is not None and self.variables != len(program.variables):
-                has = counted(len(program.variables), "variable")
-                raise BadParameter(f"{program.name} has {has}; --set gives its size, not --vars")
-            for each in program.declarations:
-                if each.is_variable and each.name in values and not to_run:
-                    say(f"note: {each.name} is an input, and only `run` uses a value given for it")
-            return program
-
-        return [bind(source) if source in programs else source for source in sources]
+    def _bound_program(self, program: Any, values: dict[str, Any], to_run: bool) -> Any:
+        program = program.bind(values)
+        if self.variables is not None and self.variables != len(program.variables):
+            has = counted(len(program.variables), "variable")
+            raise BadParameter(f"{program.name} has {has}; --set gives its size, not --vars")
+        for each in program.declarations:
+            if each.is_variable and each.name in values and not to_run:
+                say(f"note: {each.name} is an input, and only `run` uses a value given for it")
+        return program
 
     def algorithm(self, name: str, *, to_run: bool = False) -> Any:
         if is_model_file(name):
             raise BadParameter(f"{name} is not a .ram or .rasm program, or FILE.py:FUNCTION")
         return self.bound(name, to_run=to_run)[0]
 
-    def model(self, name: str, *, as_circuit: bool = False) -> Any:
-        """A file's Circuit, or a verified program's Model or Circuit."""
-        [source] = self.bound(name)
+    def model(self, name: str, claim: Claim, given: Any = None) -> Any:
+        """A file's Circuit, or a verified program's Model."""
+        keywords = claim.keywords()
+        [source] = self.bound(name, given=given)
         if is_model_file(name):
+            _check_claim(name, source, claim)
             return source
         import extractor
 
         try:
-            return extractor.extract(source) if as_circuit else extractor.model(source)
-        except extractor.Refuted as error:
+            model = extractor.model(source, **keywords)
+        except extractor.Unverified as error:
             raise Refusal(self.report(error.verification, [name])) from None
+        say(model.verification.summary)
+        return model
+
+    def circuit(self, name: str, claim: Claim, **options: Any) -> Any:
+        """A file's Circuit, or the one extracted from a program with these options."""
+        if is_model_file(name):
+            return self.model(name, claim)
+        import extractor
+
+        done = extractor.extraction(self.algorithm(name), **claim.keywords(), **options)
+        if done.circuit is None:
+            raise Refusal(self.report(done.verification, [name]))
+        say(done.verification.summary)
+        return done.circuit
 
     def report(self, verification: "Verification", names: Sequence[str]) -> Answer:
         """The verdict, with the commands that replay a refutation."""
@@ -146,7 +183,7 @@ class Sources(Values):
             return self._command(names[side], point) if side < len(names) else None
 
         data, text = verification.to_json(replay), verification.describe(replay)
-        return Answer(data, [text], 1, text) if verification.witness else Answer(data, [text])
+        return Answer(data, [text]) if verification.passed else Answer(data, [text], 1, text)
 
     def _command(self, name: str, point: Sequence[object]) -> str:
         from circuits.support.settings import settings
@@ -155,8 +192,10 @@ class Sources(Values):
         if is_model_file(name) or is_function(name):
             words += ["--vars", str(self.variables)] * (self.variables is not None)
             words += ["--assume-deterministic"] * self.assume_deterministic
-        else:
+            words += ["--table-order", self.table_order] if self.table_order else []
+        if self.assignments or self.params:
             words += self.options_for(_declared(self.open(name)))
+        if not (is_model_file(name) or is_function(name)):
             words += ["--word-size", str(self.word_size)] * (self.word_size != 64)
             words += ["--seed", str(settings().seed)] * (settings().seed != 0)
         return shlex.join([*words, "--at=" + ",".join(map(exact, point))])
@@ -169,8 +208,40 @@ class Refusal(Exception):
         self.answer = answer
 
 
-def _declared(program: Any) -> set[str]:
-    return {declaration.name for declaration in program.declarations}
+def _declared(source: Any) -> set[str]:
+    """The names that a program, a function or a circuit can be given values for."""
+    if hasattr(source, "declarations"):
+        return {declaration.name for declaration in source.declarations}
+    return set(source.keywords if hasattr(source, "keywords") else source.parameters)
+
+
+def _bound_circuit(circuit: Any, values: dict[str, Any]) -> Any:
+    from realram.tables import Table
+
+    for parameter in circuit.table.parameters:
+        if isinstance(table := values.get(parameter.name), Table):
+            values[parameter.name] = table.fitted(parameter.shape)
+    return circuit.bind(**values) if values and circuit.parameters else circuit
+
+
+def _bound_function(function: Any, values: dict[str, Any], to_run: bool) -> Any:
+    """`run` takes the values of the variables from `--set` too."""
+    point = {"x", *function.variables} if to_run else ()
+    values = {key: value for key, value in values.items() if key not in point}
+    return function.bind(values) if values else function
+
+
+def _check_claim(name: str, circuit: Any, claim: Claim) -> None:
+    """A file states its own semantics and parameters."""
+    if claim.semantics != Claim.semantics and claim.semantics != circuit.semantics:
+        raise BadParameter(
+            f"--semantics is for programs; {name} holds a {circuit.semantics} circuit"
+        )
+    for free in claim.free_names:
+        if free not in circuit.parameters:
+            raise BadParameter(
+                f"{name} has no free parameter {free}; extract it with --free {free}"
+            )
 
 
 def is_function(name: str) -> bool:

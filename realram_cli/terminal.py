@@ -1,19 +1,16 @@
-"""The two streams: answers, messages, and a line of progress that gives way to both."""
+"""The two streams: answers, messages, and a display of progress that gives way to both."""
 
 import re
-import shutil
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_ERASE_LINE = "\r\x1b[K"
-_QUIET_SECONDS, _REDRAW_SECONDS = 0.5, 0.1
+_QUIET_SECONDS = 0.5  # a shorter task would only flicker
 
 _answers: ContextVar[TextIO] = ContextVar("answers")
 
@@ -41,14 +38,13 @@ def inert(text: str) -> str:
 
 def emit(text: str) -> None:
     """A line of the answer."""
-    with progress_line.erased():
-        print(inert(text), file=_answers.get())
+    progress_display.stop()
+    print(inert(text), file=_answers.get())
 
 
 def say(text: str) -> None:
     """A message."""
-    with progress_line.erased():
-        print(inert(text), file=sys.stderr)
+    print(inert(text), file=sys.stderr)
 
 
 def bar(share: float, width: int) -> str:
@@ -70,20 +66,13 @@ class _Task:
     def seconds(self) -> float:
         return time.monotonic() - self.start
 
-    def __str__(self) -> str:
-        if self.total:
-            share = min(self.done / self.total, 1)
-            return f"{self.name} ▕{bar(share, 12):12}▏{share:4.0%}"
-        return f"{self.name} {self.done:,}" if self.done else self.name
 
-
-class ProgressLine:
-    """Shows the tasks that have run for a while. Its own thread draws it, as kernels cannot."""
+class ProgressDisplay:
+    """Shows the tasks that have run for a while. Rich draws them on its own thread."""
 
     def __init__(self) -> None:
         self._tasks: list[_Task] = []
-        self._lock = threading.RLock()
-        self._drawn = False
+        self._live: Any = None
 
     @contextmanager
     def task(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
@@ -97,34 +86,35 @@ class ProgressLine:
     @contextmanager
     def shown(self, name: str) -> Iterator[None]:
         """Draw while the block runs, under `name`, if messages go to a terminal."""
-        finished = threading.Event()
         if sys.stderr.isatty():
-            threading.Thread(target=self._draw_until, args=[finished], daemon=True).start()
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
+            self._live = Live(console=console, transient=True, get_renderable=self._table)
+            self._live.start()
         try:
             with self.task(name, None):
                 yield
         finally:
-            with self.erased():
-                finished.set()
+            self.stop()
 
-    @contextmanager
-    def erased(self) -> Iterator[None]:
-        with self._lock:
-            if self._drawn:
-                print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
-                self._drawn = False
-            yield
+    def stop(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
 
-    def _draw_until(self, finished: threading.Event) -> None:
-        finished.wait(_QUIET_SECONDS)
-        while not finished.wait(_REDRAW_SECONDS):
-            with self._lock:
-                tasks = [task for task in self._tasks[:] if task.seconds > _QUIET_SECONDS]
-                if tasks and not finished.is_set():
-                    line = f"{tasks[0].seconds:.0f} s  " + " › ".join(map(str, tasks)).lower()
-                    line = inert(line)[: shutil.get_terminal_size().columns - 1]
-                    print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
-                    self._drawn = True
+    def _table(self) -> Any:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        table = Table.grid(padding=(0, 2))
+        for task in self._tasks[:]:
+            if task.seconds > _QUIET_SECONDS:
+                done = f"{task.done:,}" if task.done else ""
+                share = ProgressBar(task.total, task.done, width=20) if task.total else done
+                table.add_row(f"{task.seconds:.0f} s", inert(task.name).lower(), share)
+        return table
 
 
-progress_line = ProgressLine()
+progress_display = ProgressDisplay()

@@ -1,6 +1,7 @@
 """A branch, as text and as a picture."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,21 +19,23 @@ _RELATIONS = {
     Relation.NONPOSITIVE: "≤ 0",
     Relation.DIVISOR: "≠ 0 (a divisor)",
 }
-_LINES_ON_A_TERMINAL = 60
+_LINES_ON_A_TERMINAL = 60  # about a screen
 
 
 def stages(trace: Trace) -> Iterator[tuple[str, str]]:
     divisors = np.count_nonzero(trace.relations == Relation.DIVISOR)
     comparisons = counted(len(trace.relations) - divisors, "comparison")
     divisions = counted(np.count_nonzero(trace.arithmetic.op == DIV), "division")
-    yield "steps", f"{trace.steps:,}, of which {trace.real_operations:,} are real arithmetic"
-    yield "branch", f"{comparisons} and {counted(divisors, 'divisor')} that depend on the input"
-    yield "trace", f"{counted(trace.arithmetic.gates, 'gate')}, with {divisions}"
+    if trace.steps:  # the extension of a definition has none
+        yield "steps", f"{trace.steps:,}, of which {trace.real_operations:,} are real arithmetic"
+        yield "branch", f"{comparisons} and {counted(divisors, 'divisor')} that depend on the input"
+    if trace.has_result:
+        yield "trace", f"{counted(trace.arithmetic.gates, 'gate')}, with {divisions}"
 
 
 def answer(trace: Trace) -> Answer:
     graph = fold_short_constants(trace.graph)
-    names = node_names(graph, trace.variables, exact)
+    names = node_names(graph, _input_names(trace), exact)
     nodes = zip(names, *(array.tolist() for array in graph.arrays), strict=True)
     gates = [f"{g} = {names[a]} {SYMBOLS[op]} {names[b]}" for g, op, a, b in nodes if is_gate(op)]
     tested = zip(graph.outputs[1:], trace.relations, trace.sites, strict=True)
@@ -46,15 +49,19 @@ def answer(trace: Trace) -> Answer:
         "steps": trace.steps,
         "trace_gates": trace.arithmetic.gates,
         "arithmetic": gates,
-        "result": names[graph.output],
+        "result": names[graph.output] if trace.has_result else None,
         "conditions": [{"holds": text, "place": str(place)} for text, place in conditions],
     }
     lines = [*aligned([("point", point_text(trace.point)), *stages(trace)]), "", "arithmetic"]
-    lines += [*_abridged(gates), f"  result = {data['result']}"]
+    lines += [*_abridged(gates), *[f"  result = {data['result']}"] * trace.has_result]
     if conditions:
         rows = aligned((text, *source_line(place)) for text, place in conditions)
         lines += ["", "conditions", *_abridged(list(rows))]
     return Answer(data, lines)
+
+
+def _input_names(trace: Trace) -> list[str]:
+    return [*trace.variables, *(name for each in trace.parameters for name in each.element_names)]
 
 
 def _abridged(lines: list[str]) -> Iterator[str]:
@@ -64,11 +71,15 @@ def _abridged(lines: list[str]) -> Iterator[str]:
         yield f"  … and {len(lines) - len(shown):,} more; a pipe gets them all"
 
 
-def draw(trace: Trace, path: str) -> None:
+def draw(trace: Trace, path: str, gates: int | None) -> None:
     from circuits.formats.picture import to_dot, to_svg
 
     labels = ["result", *(_RELATIONS[relation] for relation in trace.relations)]
     picture = to_svg if path.lower().endswith(".svg") else to_dot
-    text = picture(fold_short_constants(trace.graph), trace.variables, labels)
+    graph, inputs = fold_short_constants(trace.graph), _input_names(trace)
+    names = node_names(graph, inputs, exact)
+    if not trace.has_result:
+        graph, labels = replace(graph, outputs=graph.outputs[1:]), labels[1:]
+    text = picture(graph, inputs, labels, gates=gates, node_names=names)
     with written(path) as file:
         file.write(text.encode())

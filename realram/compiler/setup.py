@@ -60,7 +60,8 @@ class Preamble:
         is_formula = not any(isinstance(use, Call) and use.function for use in uses)
         needed: dict[Variable, int] = {}  # each with the position that needs it
         pending = [-index for index in reversed(self._requirements)]  # a heap: the last one first
-        requirements, statements, limit = set(self._requirements), [], len(self.parts)
+        requirements, limit = set(self._requirements), len(self.parts)
+        statements: list[Statement] = []
         while True:
             for variable, at in self._calls.effects(uses).used.items():
                 if variable not in needed:

@@ -242,7 +242,7 @@ class Statements(Expressions):
         if node.reverse:
             start, stop = self.stable(node.start), self.stable(node.stop)
             self.move(counter, stop, at)
-            remains = start, counter
+            remains: tuple[Cell, Cell] = start, counter
         else:
             self.value(node.start, False, counter)
             stop = self.stable(node.stop)

@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from realram_cli.answers import Answer, aligned, counted, noted, point_text
-from realram_cli.options import Branch, Method, Methods, ModelName, ProgramName, Prove, Total, count
+from realram_cli.options import (
+    Branch,
+    Claim,
+    DrawnGates,
+    Method,
+    Methods,
+    ModelName,
+    ProgramName,
+    Prove,
+    Stable,
+    Total,
+    count,
+)
 from realram_cli.sources import Sources, is_model_file
 
 if TYPE_CHECKING:
@@ -22,6 +34,7 @@ class Regions(StrEnum):
 
 def trace(
     name: ProgramName,
+    claim: Claim,
     sources: Sources,
     at: Annotated[
         str | None, Option(metavar="POINT", help="Where to run; a generic point by default.")
@@ -29,29 +42,39 @@ def trace(
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Draw it, as .svg or .dot.")
     ] = None,
+    drawn_gates: DrawnGates = None,
 ) -> Answer:
     """Show one branch: its arithmetic and its comparisons."""
-    from extractor.branch import generic_trace
+    from circuits.ir.variables import default_values
+    from extractor.pipeline import typical_trace
+    from extractor.verification import as_algorithm
+    from realram import Program
     from realram_cli import traces
 
     if output is not None:
         sources.check_output(output, (".svg", ".dot"), name)
-    algorithm = sources.algorithm(name)
-    point = _point(at, algorithm, "--at")
-    branch = generic_trace(algorithm) if point is None else algorithm.trace(point)
+    domain = claim.keywords()["domain"]
+    algorithm = as_algorithm(sources.algorithm(name), None, claim.free_names)
+    if (point := _point(at, algorithm, "--at")) is None:
+        branch = typical_trace(algorithm, domain)
+    else:
+        options = {"needs_result": False} if isinstance(algorithm, Program) else {}
+        branch = algorithm.trace([*point, *default_values(algorithm.parameters)], **options)
     if output is not None:
-        traces.draw(branch, output)
+        traces.draw(branch, output, drawn_gates)
     return traces.answer(branch)
 
 
 def extract(
     name: ProgramName,
+    claim: Claim,
     sources: Sources,
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="FILE", help="Write the circuit, unless it is refuted."),
+        Option("--output", "-o", metavar="FILE", help="Write the circuit, if it is verified."),
     ] = None,
     method: Method = Methods.best,
+    stable: Stable = False,
     branch: Branch = None,
     prove: Prove = False,
     total: Total = False,
@@ -62,17 +85,20 @@ def extract(
     explain: Annotated[
         bool, Option("--explain", help="Show the homogeneous parts of a small case.")
     ] = False,
+    drawn_gates: DrawnGates = None,
 ) -> Answer:
     """Turn a program into a verified circuit of +, - and *."""
-    from circuits.formats import WRITABLE
+    from circuits.formats import writable
     from extractor import extraction
 
     if output is not None:
-        sources.check_output(output, WRITABLE, name)
+        sources.check_output(output, writable(), name)
     algorithm = sources.algorithm(name)
     done = extraction(
         algorithm,
+        **claim.keywords(),
         method=method.value,
+        stable=stable,
         branch=_point(branch, algorithm, "--branch"),
         expand_at=_point(expand_at, algorithm, "--expand-at"),
         degree=degree,
@@ -84,8 +110,8 @@ def extract(
     data: dict[str, Any] = _summary(done) | report.data | {"file": None}
     if explain:
         data["explanation"] = done.explain()
-    if output is not None and done.circuit and not report.failure:
-        done.circuit.save(output)
+    if output is not None and done.circuit:
+        done.circuit.save(output, gates=drawn_gates)
         data["file"] = output
         stages.append(("written", output))
     lines = [*aligned(stages), *(["", data["explanation"]] if explain else [])]
@@ -100,6 +126,9 @@ def _summary(done: "Extraction") -> dict[str, Any]:
         "trace_gates": done.trace_gates,
         "textbook_gates": done.textbook_gates,
         "gates": done.circuit and done.circuit.gates,
+        "divisions": done.divisions,
+        "float_digits": done.float_digits,
+        "parameters": done.circuit and done.circuit.parameters,
         "method": done.method,
         "expansion_point": done.expansion_point,
     }
@@ -116,10 +145,23 @@ def _stages(name: str, done: "Extraction") -> Iterator[tuple[str, str]]:
             yield "expansion", f"at {point_text(done.expansion_point)}"
         size = f"{counted(done.circuit.gates, 'gate')}, degree {done.degree}"
         yield "circuit", f"{size} (textbook size {done.textbook_gates:,})"
+        if done.circuit.parameters:
+            count = counted(done.circuit.stored.parameter_count, "number")
+            divisions = counted(done.divisions or 0, "division")
+            yield "free", f"{', '.join(done.circuit.parameters)}: {count}, with {divisions}"
+        yield "floats", _float_digits(done.float_digits or 0)
+
+
+def _float_digits(digits: int) -> str:
+    from circuits.properties.digits import STABLE_DIGITS
+
+    kept = f"keeps {counted(digits, 'digit')} in plain float64"
+    return kept if digits >= STABLE_DIGITS else f"{kept}; --stable asks for {STABLE_DIGITS}"
 
 
 def verify(
     name: ModelName,
+    claim: Claim,
     sources: Sources,
     other: Annotated[
         str | None, Argument(metavar="OTHER", help="Another, to compare it with.")
@@ -133,10 +175,13 @@ def verify(
     import extractor
 
     names = [name] if other is None else [name, other]
-    models = sources.bound(*names)
+    models, claimed = sources.bound(*names), claim.keywords()
     verification = extractor.verify(
         *models,
         on=on.value,
+        domain=claimed["domain"],
+        free=claimed["free"],
+        semantics=claimed["semantics"],
         prove=prove,
         total=total,
         branch=_point(branch, models[0], "--branch"),

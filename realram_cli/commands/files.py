@@ -1,32 +1,53 @@
 """The commands that describe and rewrite a model."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from realram_cli.answers import Answer, aligned, counted, noted
-from realram_cli.options import Evidence, ModelName
-from realram_cli.sources import Sources
+from realram_cli.answers import Answer, aligned, counted, provenance
+from realram_cli.options import Claim, DrawnGates, Evidence, Method, Methods, ModelName, Stable
+from realram_cli.sources import Sources, is_model_file
 
 
 def info(
     name: ModelName,
+    claim: Claim,
     sources: Sources,
     polynomial: Annotated[bool, Option("--polynomial", help="Print a small one.")] = False,
+    widths: Annotated[
+        bool, Option("--widths", help="Give the least width of a branching program at each cut.")
+    ] = False,
 ) -> Answer:
-    """Give a model's size, degrees and kinds of multilinearity."""
-    model = sources.model(name)
+    """Give a model's size, degrees, kinds of multilinearity and accuracy in floats."""
+    model = sources.model(name, claim)
     facts = dict(model.info())
+    if model.semantics != Claim.semantics:
+        facts["semantics"] = model.semantics
+    if widths:
+        facts["widths"] = model.widths()
     if polynomial:
         from circuits.formats.symbolic import polynomial_text
 
-        circuit = sources.model(name, as_circuit=True) if model.graph.divides else model
-        facts["polynomial"] = polynomial_text(circuit.graph, model.variables)
-    lines = aligned((key.replace("_", " "), _fact(key, value)) for key, value in facts.items())
-    return Answer(facts | {"names": model.variables, "notes": noted(model.notes)}, lines)
+        circuit = sources.circuit(name, claim) if model.stored.divides else model
+        graph = circuit.graph if circuit.semantics == "network" else circuit.stored
+        facts["polynomial"] = polynomial_text(graph, _input_names(circuit))
+    rows = [(key.replace("_", " "), _fact(key, value)) for key, value in facts.items()]
+    if model.table.parameters:
+        shapes = (f"{each.name}{list(each.shape) or ''}" for each in model.table.parameters)
+        rows.append(("parameters", ", ".join(shapes)))
+    data = facts | {"names": model.variables, "parameters": model.parameters}
+    return Answer(data | provenance(model), aligned(rows))
+
+
+def _input_names(model: Any) -> list[str]:
+    return [name for name, role in model.table.inputs() if role != "complement"]
 
 
 def _fact(key: str, value: object) -> str:
+    if isinstance(value, list):
+        from circuits.properties.widths import WIDTH_CAP
+
+        return " ".join(f">{WIDTH_CAP}" if width is None else str(width) for width in value)
     if value is None:
         return "too high to find"
     if isinstance(value, bool):
@@ -40,24 +61,46 @@ def convert(
     name: ModelName,
     output: Annotated[str, Argument(metavar="FILE", help="Its extension gives the format.")],
     query: Evidence,
+    claim: Claim,
     sources: Sources,
     network: Annotated[bool, Option("--network", help="Write the network polynomial.")] = False,
+    method: Method = Methods.best,
+    stable: Stable = False,
+    drawn_gates: DrawnGates = None,
 ) -> Answer:
     """Write a model in another format, updated by any evidence."""
     import extractor
-    from circuits.formats import WRITABLE
+    from circuits.formats import writable, write
+    from circuits.formats.c_code import Unstable
 
-    sources.check_output(output, WRITABLE, name)
+    sources.check_output(output, writable(), name, *query.files)
     evidence, updates = query.keywords(), query != Evidence()
-    # Transforms make smaller circuits from a trace than from its extracted circuit.
-    circuit = sources.model(name, as_circuit=not (updates or network))
+    chooses_plan = stable or method != Methods.best
+    if chooses_plan and (updates or network or is_model_file(name)):
+        raise BadParameter(
+            "--method and --stable choose how a program is extracted, without evidence or --network"
+        )
+    # C may divide, and transforms make smaller circuits from a trace than from its circuit.
+    if not chooses_plan and (updates or network or output.lower().endswith(".c")):
+        model = sources.model(name, claim, evidence["given"])
+    else:
+        model = sources.circuit(name, claim, method=method.value, stable=stable)
     if updates:
-        circuit = extractor.updated(circuit, **evidence)
+        model = extractor.updated(model, **evidence)
     if network:
-        circuit = extractor.network(circuit)
-    circuit.save(output)
-    variables, gates = len(circuit.variables), circuit.stored.gates
+        model = extractor.network(model)
+    try:
+        write(model.described, output, gates=drawn_gates)
+    except Unstable:
+        if chooses_plan or updates or network or is_model_file(name):
+            raise
+        model = sources.circuit(name, claim, stable=True)
+        write(model.described, output)
+    notes = []
+    if model.semantics == "generating" and output.lower().endswith(".ram"):
+        notes.append(f"{output} computes g, so query it with --semantics generating")
+    variables, gates = len(model.variables), model.stored.gates
     return Answer(
-        {"file": output, "variables": variables, "gates": gates, "notes": noted(circuit.notes)},
+        {"file": output, "variables": variables, "gates": gates} | provenance(model, notes),
         [f"wrote {output}: {counted(variables, 'variable')}, {counted(gates, 'gate')}"],
     )

@@ -1,53 +1,80 @@
 """The commands that ask a model a question."""
 
-from fractions import Fraction
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from os.path import isfile
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
-from realram_cli.answers import Answer, chart, noted, number
-from realram_cli.options import Domain, Domains, Evidence, ModelName, Over, Weight, count
+from realram_cli.answers import (
+    Answer,
+    aligned,
+    chart,
+    noted,
+    number,
+    provenance,
+    quotient,
+    to_decimal,
+)
+from realram_cli.options import Claim, Domains, Evidence, Floats, ModelName, Over, Weight, count
 from realram_cli.sources import Sources
 
 if TYPE_CHECKING:
     from circuits import Model
 
 
-def mar(name: ModelName, query: Evidence, sources: Sources, domain: Domain = Domains.all) -> Answer:
+def mar(
+    name: ModelName, query: Evidence, claim: Claim, sources: Sources, floats: Floats = False
+) -> Answer:
     """Sum f over the assignments that agree with the evidence."""
-    if domain == Domains.half:
-        from extractor import half_domain_mar
+    keywords = query.keywords()
+    if claim.domain == Domains.half:
+        return _half_domain_mar(sources.algorithm(name), claim, keywords, floats)
+    model = sources.model(name, claim, keywords["given"])
+    return _value(model, model.mar(**keywords, float=floats))
 
-        value = half_domain_mar(sources.algorithm(name), **query.keywords())
-        notes = noted(["the program was run at one point, and was not verified"])
-        return Answer({"value": value, "notes": notes}, map(number, [value]))
-    keywords, model = query.keywords(), sources.model(name)
-    return _value(model, model.mar(**keywords))
+
+def _half_domain_mar(program: Any, claim: Claim, keywords: dict[str, Any], floats: bool) -> Answer:
+    from extractor import half_domain_mar
+
+    if claim.semantics != Claim.semantics:
+        raise BadParameter("--domain half is for programs that compute p, not g")
+    value = half_domain_mar(program, **keywords)
+    shown = to_decimal(value) if floats else value
+    notes = noted(["the program was run at one point, and was not verified"])
+    return Answer({"value": shown, "verdict": "unverified", "notes": notes}, map(number, [shown]))
 
 
 def hmar(
     name: ModelName,
     query: Evidence,
+    claim: Claim,
     sources: Sources,
     k: Weight = None,
     over: Over = None,
     normalise: Annotated[
         bool, Option("--normalise", "--normalize", help="Divide by the mass of the evidence.")
     ] = False,
-    domain: Domain = Domains.all,
+    floats: Floats = False,
 ) -> Answer:
     """Sum f by Hamming weight, for every weight or for one."""
-    keywords, model = _counting(query, k, over), _model("hmar", name, sources, domain)
-    values = model.hmar(**keywords) if k is None else [model.hmar(**keywords)]
+    keywords = _counting(query, k, over)
+    model = sources.model(name, claim, keywords["given"])
+    found = model.hmar(**keywords, float=floats)
+    values = found if k is None else [found]
+    notes: Sequence[str] = ()
     if normalise:
         from circuits import ComputationError
+        from circuits.queries.results import negativity_notes
 
-        if (total := model.mar(**query.keywords())) == 0:
+        if (total := model.mar(**query.keywords(), float=floats)) == 0:
             raise ComputationError("cannot normalise: the mass of the evidence is zero")
-        values = [value / total for value in values]
+        values = [quotient(value, total) for value in values]
+        notes = negativity_notes(values)
     if k is not None:
-        return _value(model, values[0])
-    return Answer({"values": values, **_about(model)}, chart(dict(enumerate(values))))
+        return _value(model, values[0], notes)
+    return _answer(model, {"values": values}, chart(dict(enumerate(values))), notes)
 
 
 def vmar(
@@ -55,53 +82,123 @@ def vmar(
     at: Annotated[
         list[str], Option(metavar="POINT", help="1,0,1/2, or @FILE with a point in each row.")
     ],
+    claim: Claim,
     sources: Sources,
-    domain: Domain = Domains.all,
+    floats: Floats = False,
 ) -> Answer:
     """Evaluate the multilinear polynomial at rational points."""
     from realram.tables import read_points
 
-    model = _model("vmar", name, sources, domain)
+    model = sources.model(name, claim)
     points = [point for text in at for point in read_points(text, model.variables, "--at")]
     if len(points) == 1 and not at[0].startswith("@"):
-        return _value(model, model.vmar(points[0]))
-    values = model.vmar_table(points)
-    return Answer({"values": values, **_about(model)}, map(number, values))
+        return _value(model, model.vmar(points[0], float=floats))
+    values = model.vmar_table(points, float=floats)
+    return _answer(model, {"values": values}, map(number, values))
 
 
 def marginals(
-    name: ModelName, query: Evidence, sources: Sources, domain: Domain = Domains.all
+    name: ModelName,
+    query: Evidence,
+    claim: Claim,
+    sources: Sources,
+    k: Weight = None,
+    over: Over = None,
+    floats: Floats = False,
 ) -> Answer:
     """Give P(variable = 1 | evidence) for every variable."""
-    keywords, model = query.keywords(), _model("marginals", name, sources, domain)
-    found = model.marginals(**keywords)
-    return Answer(
-        {"total": found.total, "marginals": found, **_about(model)},
-        chart(found, probabilities=True),
-    )
+    keywords = _counting(query, k, over)
+    model = sources.model(name, claim, keywords["given"])
+    found = model.marginals(**keywords, float=floats)
+    rows = {
+        f"{key}={found.states[key]}" if key in found.states else key: value
+        for key, value in found.items()
+    }
+    data = {"total": found.total, "marginals": found, "states": found.states}
+    return _answer(model, data, chart(rows, probabilities=True), found.notes)
 
 
 def sample(
     name: ModelName,
     query: Evidence,
+    claim: Claim,
     sources: Sources,
     count: Annotated[int, count("How many samples to draw.", least=0)] = 1,
     k: Weight = None,
     over: Over = None,
-    domain: Domain = Domains.all,
 ) -> Answer:
     """Draw exact samples of a non-negative f."""
-    keywords, model = _counting(query, k, over), _model("sample", name, sources, domain)
+    keywords = _counting(query, k, over)
+    model = sources.model(name, claim, keywords["given"])
     samples = model.sample(count, **keywords)
-    return Answer({"samples": samples, **_about(model)}, samples)
+    if not model.states:
+        return _answer(model, {"samples": samples}, samples)
+    states = {
+        variable: state
+        for variable, named in model.states.items()
+        for state, (index, bit) in named.items()
+        if bit and model.variables[index] == variable
+    }
+    lines = (" ".join(map("=".join, each.items())) for each in samples.states)
+    data = {"samples": samples, "states": states, "assignments": samples.states}
+    return _answer(model, data, lines)
 
 
-def _model(query: str, name: str, sources: Sources, domain: Domains) -> "Model":
-    if domain == Domains.half:
-        from extractor.models import refuse_on_half_domain
+def gradient(
+    name: ModelName,
+    query: Evidence,
+    claim: Claim,
+    sources: Sources,
+    k: Weight = None,
+    over: Over = None,
+    at: Annotated[
+        str | None, Option(metavar="POINT", help="Differentiate p here, in its variables too.")
+    ] = None,
+    floats: Floats = False,
+) -> Answer:
+    """Differentiate MAR, or HMAR with -k, in each free parameter."""
+    from realram.tables import parse_point
 
-        refuse_on_half_domain(query)
-    return sources.model(name)
+    keywords = _counting(query, k, over)
+    model = sources.model(name, claim)
+    point = None if at is None else parse_point(at, model.variables, "--at")
+    found = model.gradient(**keywords, at=point, float=floats)
+    rows = [("value", found.value), *((f"∂/∂{key}", value) for key, value in found.items())]
+    lines = aligned((label, number(value)) for label, value in rows)
+    return _answer(model, {"value": found.value, "gradient": found}, lines)
+
+
+def shapley(name: ModelName, claim: Claim, sources: Sources, floats: Floats = False) -> Answer:
+    """Give the Shapley value of each variable, with f as the game."""
+    model = sources.model(name, claim)
+    values = model.shapley(float=floats)
+    return _answer(model, {"values": values}, chart(values))
+
+
+def loglik(
+    name: ModelName,
+    data: Annotated[
+        str, Option(metavar="@FILE", help="Rows of 0 and 1, with ?, NA or nothing for a gap.")
+    ],
+    claim: Claim,
+    sources: Sources,
+) -> Answer:
+    """Give the log-likelihood of each row of data, and their total."""
+    from realram.tables import read_observations
+
+    if not data.startswith("@") and isfile(data):
+        data = f"@{data}"
+    model = sources.model(name, claim)
+    values = model.loglik(read_observations(data, model.variables, model.states))
+    # JSON has no infinity, so the logarithm of zero is a string, as exact numbers are.
+    numbers = [value if isfinite(value) else str(value) for value in (*values, values.total)]
+    rows = [
+        *((str(row), repr(v)) for row, v in enumerate(values, 1)),
+        ("total", repr(values.total)),
+    ]
+    return _answer(
+        model, {"values": numbers[:-1], "total": numbers[-1]}, aligned(rows), values.notes
+    )
 
 
 def _counting(query: Evidence, k: int | None, over: list[str] | None) -> dict[str, Any]:
@@ -110,9 +207,11 @@ def _counting(query: Evidence, k: int | None, over: list[str] | None) -> dict[st
     return {**query.keywords(), "k": k, "over": split_names(",".join(over)) if over else None}
 
 
-def _value(model: "Model", value: Fraction) -> Answer:
-    return Answer({"value": value, **_about(model)}, map(number, [value]))
+def _value(model: "Model", value: object, notes: Sequence[str] = ()) -> Answer:
+    return _answer(model, {"value": value}, map(number, [value]), notes)
 
 
-def _about(model: "Model") -> dict[str, Any]:
-    return {"variables": len(model.variables), "notes": noted(model.notes)}
+def _answer(
+    model: "Model", data: dict[str, Any], lines: Iterable[str], notes: Sequence[str] = ()
+) -> Answer:
+    return Answer(data | {"variables": len(model.variables)} | provenance(model, notes), lines)

@@ -5,12 +5,13 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from realram_cli.answers import Answer
-from realram_cli.options import Method, Methods, count, pairs
+from realram_cli.options import Claim, Method, Methods, Stable, count, pairs
 from realram_cli.sources import Values, is_function
 
 
 def sweep(
     values: Values,
+    claim: Claim,
     names: Annotated[
         list[str] | None,
         Argument(metavar="PROGRAM", help="By default, the bundled library."),
@@ -28,6 +29,7 @@ def sweep(
         ),
     ] = None,
     method: Method = Methods.best,
+    stable: Stable = False,
     seeds: Annotated[int, count("Random instances of each size.")] = 1,
     jobs: Annotated[int | None, count("Local processes; one for each core by default.")] = None,
     scheduler: Annotated[
@@ -56,10 +58,15 @@ def sweep(
         sizes,
         outputs,
         method=method.value,
+        stable=stable,
+        **claim.keywords(),
         seeds=seeds,
         jobs=jobs,
         scheduler=scheduler,
         values=values.read(),
         timeout=timeout,
     )
-    return Answer(report.to_json(), [str(report), f"wrote {', '.join(outputs)}"])
+    lines = [str(report), f"wrote {', '.join(outputs)}"]
+    if report.failed == report.cells:
+        return Answer(report.to_json(), lines, 1, f"every cell failed: {report.rows[0].note}")
+    return Answer(report.to_json(), lines)

@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -55,8 +56,20 @@ def test_a_terminal_shows_progress_until_ctrl_c_stops_a_kernel(start):
         shown += os.read(screen, 1000)
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=60) == 130
-    assert os.read(screen, 10_000).endswith(b"\r\x1b[Kinterrupted\r\n")
+    with suppress(OSError):  # the terminal is closed
+        while more := os.read(screen, 10_000):
+            shown += more
+    assert shown.endswith(b"interrupted\r\n")
     os.close(screen)
+
+
+def test_sigterm_unwinds_as_ctrl_c_does(start):
+    save("endless.ram", ENDLESS)
+    process = start("run", "endless.ram", "--max-steps", "1e15")
+    while process.stderr.readline() != "started\n":
+        pass
+    process.terminate()
+    assert (process.communicate(timeout=60)[1], process.returncode) == ("interrupted\n", 143)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -1,6 +1,6 @@
 import json
 from fractions import Fraction
-from math import comb
+from math import comb, log
 
 import pytest
 
@@ -31,6 +31,21 @@ def binomial(n):
         ("marginals either.nnf --vars 3", "total", "6"),
         ("sample coins.ram --count 2 -k 1 -e 0*0", "samples", ["010", "010"]),
         ("info both.ram --polynomial", "polynomial", "x[0]*x[1]"),
+        ("info both.ram --widths", "widths", [1, 1, 1]),
+        ("mar abs.ram --domain unit", "value", "1"),
+        ("mar vote.ram --domain cube", "value", "3"),
+        ("mar vote.ram --domain cube", "verdict", "proved"),
+        ("shapley vote.ram --domain cube", "values", {"x[0]": "2/3", "x[1]": "1/6", "x[2]": "1/6"}),
+        ("hmar odds.ram --semantics generating", "values", ["1", "5", "6"]),
+        ("marginals odds.ram -k 1", "marginals", {"x[0]": "3/7", "x[1]": "4/7"}),
+        ("gradient odds.ram --free w", "gradient", {"w[0]": "5", "w[1]": "4"}),
+        ("gradient odds.ram --free w -k 2", "gradient", {"w[0]": "4", "w[1]": "3"}),
+        ("gradient both.ram --at 2,3", "gradient", {"x[0]": "3", "x[1]": "2"}),
+        ("mar own.py:scaled --vars 1 --set c=5", "value", "5"),
+        ("gradient own.py:scaled --vars 1 --free c", "gradient", {"c": "1"}),
+        ("mar coins.ram --given x=1", "value", "1/1000"),
+        ("marginals rain.bif", "states", {"Rain": "yes"}),
+        ("sample rain.bif --given Sky=grey", "assignments", [{"Rain": "yes", "Sky": "grey"}]),
     ],
 )
 def test_answers(command, key, expected):
@@ -114,3 +129,57 @@ def test_names_and_states_may_hold_an_equals_sign(option, mass):
     variable = "variable D { type discrete [3] { <0, 0-1, >=1 }; }"
     save("d.bif", variable + "probability (D) { table 0.05, 0.2, 0.75; }")
     assert answer(f"mar d.bif {option}")["value"] == mass
+
+
+def test_a_query_on_a_program_states_its_verdict_and_one_on_a_file_does_not():
+    assert call("mar both.ram").err.startswith("tested: ")
+    assert answer("mar both.ram")["verdict"] == "tested"
+    assert "verdict" not in answer("mar either.nnf")
+
+
+@pytest.mark.parametrize(("program", "domain"), [("abs.ram", "unit"), ("vote.ram", "cube")])
+def test_a_refusal_names_the_domain_that_would_serve(program, domain):
+    done = call(f"mar {program}")
+    assert (done.status, done.out) == (1, "")
+    assert f"--domain {domain}" in done.err
+
+
+def test_a_circuit_takes_new_values_for_its_free_parameters():
+    assert answer("extract odds.ram --free w -o c.circuit")["parameters"] == {"w": ["2", "3"]}
+    save("w.csv", "w\n8\n1\n")
+    values = [answer(f"mar c.circuit {more}")["value"] for more in ("", "--set w=@w.csv")]
+    assert values == ["20", "30"]
+    assert "w" in answer("mar c.circuit --set v=1", 2)["error"]
+
+
+def test_evidence_comes_from_files_too():
+    save("given.json", '{"x[0]": 1}')
+    save("weights.json", '{"x[1]": [2, 0], "x[2]": "0:1"}')
+    assert answer("mar coins.ram --given @given.json --weight @weights.json")["value"] == "9/500"
+    assert "an input" in answer("convert coins.ram given.json --given @given.json", 2)["error"]
+
+
+def test_decimal_answers_have_any_exponent():
+    shown = answer("hmar coins.ram --set n=2000 -k 2000 --normalise --float")["value"]
+    assert abs(Fraction(shown) * 10**2000 - 1) < 1e-9 and len(shown) < 24
+
+
+def test_log_likelihoods_of_rows_with_gaps():
+    save("rows.csv", "x[0],x[1]\n1,1\n0,NA\n")
+    found = answer("loglik odds.ram --data @rows.csv")
+    assert found["values"] == pytest.approx([log(12 / 20), log(5 / 20)])
+    assert found["total"] == pytest.approx(log(12 / 80))
+    assert answer("loglik both.ram --data @rows.csv")["values"] == [0, "-inf"]
+    save("states.csv", "Sky,Rain\ngrey,\n?,no\n")
+    values = answer("loglik rain.bif --data @states.csv")["values"]
+    assert values == pytest.approx([log(1 / 8), log(3 / 4)])
+
+
+def test_a_network_names_its_states():
+    assert call("marginals rain.bif").out.startswith("Rain=yes   1/4\n")
+    assert call("sample rain.bif --given Sky=blue").out == "Rain=no Sky=blue\n"
+
+
+def test_a_probability_out_of_range_comes_with_a_remark():
+    for command in "marginals", "hmar --normalise":
+        assert "negative" in call(f"{command} odds.ram --set w=-3/2,1").err

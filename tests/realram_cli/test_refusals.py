@@ -74,6 +74,9 @@ def test_every_setting_is_an_option_and_every_limit_is_documented():
         ("hmar both.ram --domain half", 2, "half"),
         ("hmar both.ram -e 0* --normalise", 1, "zero"),
         ("marginals both.ram -e 0*", 1, "zero"),
+        ("mar either.nnf --semantics generating", 2, "is for programs"),
+        ("mar either.nnf --free w", 2, "no free parameter w"),
+        ("convert either.nnf c.json --stable", 2, "how a program is extracted"),
         ("sweep both.ram --vary n=a", 2, "whole numbers"),
         # square.ram would be refuted, so these come before the work.
         ("extract square.ram -o c.txt", 2, r"\.circuit"),
@@ -101,6 +104,10 @@ def test_bad_usage(command):
     done = call(command)
     assert done.status == 2
     assert "Usage" in done.out + done.err
+
+
+def test_a_sweep_whose_cells_all_fail_is_an_error():
+    assert answer("sweep square.ram --vary c=1,2 -o rows.csv", status=1)["failed"] == 2
 
 
 def test_running_out_of_memory_is_a_message(monkeypatch):
