@@ -5,16 +5,15 @@ There are three ways to get those sums: exactly, in floats with error bounds, or
 circuit that is a chain or a tree. All three give exactly the right distribution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from flint import arb, ctx, fmpq, fmpz
 
-from circuits.evaluation.floats import enclosures
 from circuits.evaluation.fold import fold
-from circuits.ir.builder import ONE, Builder
+from circuits.evaluation.incremental import Incremental
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB, VAR, is_gate
 from circuits.queries.bernoulli import STEP, bernoulli, is_below
@@ -24,12 +23,15 @@ from circuits.queries.intervals import Intervals
 from circuits.queries.literals import LiteralPair, Literals
 from circuits.queries.points import point_value
 from circuits.support.kernels import Array
-from circuits.support.progress import progress
-from circuits.support.rationals import nearest_float, to_rational
+from circuits.support.progress import Advance, progress
+from circuits.support.rationals import nearest_float
 
 _ROUNDINGS = 8 * STEP  # covers the float operations that turn two sums into a probability
 _FIRST_PRECISION = 128  # bits: two words cost a ball no more than one
-_SHARP = 2.0**-40  # with this error in each probability, hardly any draw needs exact sums
+# A draw needs exact sums as often as a probability is in error. Past these errors, more digits are
+# cheaper: in floats they take six times the work, and in a sweep hardly any.
+_SHARP_FLOATS, _SHARP = 2.0**-20, 2.0**-40
+_FAR = 2000  # a shift by this many bits makes any float zero or infinite
 
 
 class NegativeSum(Exception):
@@ -144,6 +146,26 @@ def _exact_bit(
     return is_one, values[is_one]
 
 
+def _mantissa_and_exponent(value: fmpq) -> tuple[float, int]:
+    """A float between ½ and 2, and a power of two, whose product is about a positive `value`."""
+    power = value.p.bit_length() - value.q.bit_length()
+    return nearest_float(value / fmpq(2) ** power), power
+
+
+class _Balls(NamedTuple):
+    """In each lane, (mantissa ± radius) · 2^exponent, scaled so that the ball reaches about 1."""
+
+    mantissa: Array
+    radius: Array
+    exponent: Array
+
+    @classmethod
+    def of(cls, parts: Iterable[Array]) -> "_Balls":
+        mantissa, radius, exponent = parts
+        _, carry = np.frexp(abs(mantissa) + radius)
+        return cls(np.ldexp(mantissa, -carry), np.ldexp(radius, -carry), exponent + carry)
+
+
 class FloatChain:
     """Draws from f(x) · Π P(xᵢ), with P(xᵢ = 1) = `chances[i]`, one sample in each lane.
 
@@ -155,56 +177,54 @@ class FloatChain:
     def __init__(self, graph: Graph, chances: Sequence[fmpq]) -> None:
         self._graph, self._chances = graph, chances
         self._free = [index for index, chance in enumerate(chances) if 0 < chance < 1]
-        self._start = np.array([*map(nearest_float, chances)])
-        # A float stands for its shortest decimal. Any other chance c is reached from y = ½ by
-        # x = y + (4c − 2)·y·(1 − y), which keeps 0 and 1 as they are.
-        awkward = [i for i in self._free if to_rational(self._start[i]) != chances[i]]
-        self._on_floats = graph
-        if awkward:
-            builder = Builder(len(chances))
-            x, bends = builder.variables, [builder.constant(4 * chances[i] - 2) for i in awkward]
-            spread = builder.gates(MUL, x[awkward], builder.gates(SUB, ONE, x[awkward]))
-            x[awkward] = builder.gates(ADD, x[awkward], builder.gates(MUL, bends, spread))
-            self._on_floats = builder.finish(builder.include(graph, x)[graph.output])
-            self._start[awkward] = 0.5
+        # A coordinate is named by its place here, so that a bit names itself.
+        self._evaluator = Incremental(graph, [fmpq(0), fmpq(1), *chances], self._free)
 
     def sample(self, count: int, source: np.random.Generator) -> Array:
-        points, marks = np.tile(self._start, (count, 1)), np.full((count, len(self._start)), FREE)
-        mass, radius, exponent = (np.repeat(row, count) for row in self._enclose(points[:1]))
-        with progress("Sampling", len(self._free)) as advance, np.errstate(all="ignore"):
-            for variable in self._free:
-                chance = self._chances[variable]
-                one, zero = nearest_float(chance), nearest_float(1 - chance)
-                points[:, variable] = 1
-                if_one = part, part_radius, part_exponent = self._enclose(points)
-                # The share of the mass with a 1, in the units of `mass`. STEP² covers underflow.
-                shift = (part_exponent - exponent).clip(-2000, 2000).astype(np.int32)
-                share = np.ldexp(one * part, shift)
-                spread = np.ldexp(one * part_radius, shift) + _ROUNDINGS * abs(mass)
-                error = (spread + radius) / (mass - radius) * (1 + _ROUNDINGS) + 2 * STEP
-                draws, probability = source.random(count), share / mass
-                bits = draws < probability
-                decided = (abs(draws - probability) > error) & (mass > radius)
-                decided &= abs(probability - 0.5) <= 0.5 + error
-                rest, carry = np.frexp((mass - share) / zero)
-                rest_radius = np.ldexp((radius + spread) / zero, -carry) * (1 + _ROUNDINGS)
-                if_zero = rest, rest_radius, exponent + carry
-                mass, radius, exponent = np.where(bits, if_one, if_zero)
-                for lane in np.flatnonzero(~decided):
-                    bits[lane], value = _exact_bit(
-                        self._graph, self._chances, marks[lane], variable, draws[lane], source
-                    )
-                    exponent[lane] = power = value.p.bit_length() - value.q.bit_length()
-                    mass[lane], radius[lane] = nearest_float(value / fmpq(2) ** power), _ROUNDINGS
-                points[:, variable] = marks[:, variable] = bits
-                advance(1)
-        return points == 1
+        step = self._evaluator.most_lanes
+        with progress("Sampling", count * len(self._free)) as advance, np.errstate(all="ignore"):
+            sizes = (min(step, count - start) for start in range(0, count, step))
+            return np.concatenate([self._sample_lanes(size, source, advance) for size in sizes])
 
-    def _enclose(self, points: Array) -> Array:
-        """Rows of mantissas, radii and exponents, with |mantissa| + radius below 1."""
-        mantissa, radius, exponent = (part[0] for part in enclosures(self._on_floats, points))
-        _, carry = np.frexp(abs(mantissa) + radius)
-        return np.array([np.ldexp(mantissa, -carry), np.ldexp(radius, -carry), exponent + carry])
+    def _sample_lanes(self, lanes: int, source: np.random.Generator, advance: Advance) -> Array:
+        point = np.repeat(2 + np.arange(len(self._chances))[:, None], lanes, axis=1)
+        mass = _Balls.of(self._evaluator.enclose(point))
+        if not mass.radius[0] < _SHARP_FLOATS * mass.mantissa[0] and self._evaluator.refine():
+            mass = _Balls.of(self._evaluator.enclose(point))
+        for variable in self._free:
+            chance, draws = self._chances[variable], source.random(lanes)
+            point[variable] = 1
+            if_one, share = self._share(point, variable, mass)
+            probability = share.mantissa / mass.mantissa
+            error = (share.radius + mass.radius) / (mass.mantissa - mass.radius) + 2 * STEP
+            error *= 1 + _ROUNDINGS
+            decided = (abs(draws - probability) > error) & (mass.mantissa > mass.radius)
+            decided &= abs(probability - 0.5) <= 0.5 + error  # or else f is negative somewhere
+            bits, (zero, power) = draws < probability, _mantissa_and_exponent(1 - chance)
+            rest = (mass.mantissa - share.mantissa) / zero
+            rest_radius = (mass.radius + share.radius) / zero * (1 + _ROUNDINGS)
+            mass = _Balls.of(np.where(bits, if_one, (rest, rest_radius, mass.exponent - power)))
+            for lane in np.flatnonzero(~decided):
+                marks = np.minimum(point[:, lane], FREE)
+                bits[lane], value = _exact_bit(
+                    self._graph, self._chances, marks, variable, draws[lane], source
+                )
+                mass.mantissa[lane], mass.exponent[lane] = _mantissa_and_exponent(value)
+                mass.radius[lane] = _ROUNDINGS
+            point[variable] = bits
+            advance(lanes)
+        return (point.T == 1) | np.array([chance == 1 for chance in self._chances], np.bool_)
+
+    def _share(self, point: Array, variable: int, mass: _Balls) -> tuple[_Balls, _Balls]:
+        """p with the variable at 1; and that times its chance, with the exponents of `mass`."""
+        chance, power = _mantissa_and_exponent(self._chances[variable])
+        while True:
+            part = _Balls.of(self._evaluator.enclose(point, variable))
+            shift = (part.exponent + power - mass.exponent).clip(-_FAR, _FAR).astype(np.int32)
+            share, radius = (np.ldexp(chance * each, shift) for each in part[:2])
+            if (radius < _SHARP_FLOATS).all() or not self._evaluator.refine():
+                radius += _ROUNDINGS * (abs(mass.mantissa) + abs(share))
+                return part, _Balls(share, radius, mass.exponent)
 
 
 class Sweep:

@@ -41,7 +41,7 @@ from circuits.support.vectors import WIDTH
 # Measured work: for a node in a sweep, for a step and a node's lane in floats, and for a prefix.
 _SWEEP_NODE: Work = 4
 _FLOAT_STEP: Work = 300
-_FLOAT_LANE: Work = 2e-4
+_FLOAT_LANE: Work = 1e-4
 _PREFIX: Work = 15
 # What a user does not notice. Within it, every assignment is checked for a negative value.
 _EXHAUSTIVE_WORK: Work = SECOND / 10
@@ -49,7 +49,6 @@ _WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one ass
 _BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
 _LEAST_ATTEMPTS = 64  # times the expected number, after which rejection is given up
 _ACCURATE = 1e-6  # with this relative error in floats, few draws need exact sums
-_LEAST_CHANCE = fmpq(
     1, 10**100
 )  # floats keep all their digits in products with a chance above this
 
@@ -173,8 +172,6 @@ def _accurate_in_floats(graphs: Sequence[Graph], literals: Literals) -> Graph | 
 
     The trials are independent of the samples, so the choice does not bias them.
     """
-    if any(0 < min(chance, 1 - chance) < _LEAST_CHANCE for chance in literals.points):
-        return None
     start = np.array([*map(nearest_float, literals.points)])[literals.which]
     lengths = np.linspace(0, len(start), WIDTH)[:, None]
     bits = random_source("trial prefixes").random((WIDTH, len(start))) < start
