@@ -103,7 +103,7 @@ def _stage(graph: Graph, variables: Array) -> _Stage:
     changes = np.zeros(graph.input_count, np.bool_)
     changes[variables] = True
     code, once, kept = _split(code, slots, outputs[0], changes)
-    slots = allocate(code, kept, len(code) + _FIXED_VALUES)
+    slots = allocate(code, kept)
     return _Stage(variables, code[:once], code[once:], slots, int(kept[0]))
 
 

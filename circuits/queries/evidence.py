@@ -61,7 +61,6 @@ def literal_weights(
     table: VariableTable, evidence: Evidence = None, given: ByName = None, weights: ByName = None
 ) -> list[Pair]:
     """Each variable's weights: (if 1, if 0)."""
-    table = getattr(table, "table", table)
     pairs, which = read_evidence(table, evidence, given, weights)
     return [pairs[index] for index in which.tolist()]
 

@@ -49,8 +49,6 @@ _WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one ass
 _BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
 _LEAST_ATTEMPTS = 64  # times the expected number, after which rejection is given up
 _ACCURATE = 1e-6  # with this relative error in floats, few draws need exact sums
-    1, 10**100
-)  # floats keep all their digits in products with a chance above this
 
 
 class _Sampler(Protocol):

@@ -9,6 +9,7 @@ import pytest
 from flint import fmpq
 
 from circuits import Circuit, ComputationError
+from circuits.evaluation.incremental import Incremental
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import MUL, SUB
 from circuits.queries.bernoulli import STEP, bernoulli, is_below
@@ -16,6 +17,8 @@ from circuits.queries.chain_rule import FloatChain, Sweep
 from circuits.queries.intervals import variable_intervals
 from circuits.queries.monotone import Mixture
 from circuits.support.cost import using
+from circuits.support.rationals import to_fraction
+from tests.circuits.graphs import plain_nodes, random_graph
 from tests.circuits.queries.models import (
     SHAPES,
     coins,
@@ -129,3 +132,27 @@ def test_negative_weights_are_blamed_and_may_cancel():
 def test_a_weight_without_mass_is_refused():
     with pytest.raises(ComputationError, match="mass at the Hamming weight 0 is zero"):
         any_of(30).sample(1, k=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_incremental_evaluation_encloses_the_exact_values(seed):
+    graph, source = random_graph(seed, variables=20, gates=300, outputs=1), np.random.default_rng(0)
+    values = [fmpq(int(p), 97) for p in source.integers(1, 500, 50)]
+    which, order = source.integers(50, size=(20, 3)), source.permutation(20).tolist()
+    evaluator = Incremental(graph, values, order)
+    evaluator.enclose(which)
+    for variable in order:
+        which[variable] = source.integers(50, size=3)
+        if variable == order[12]:
+            assert evaluator.refine() and not evaluator.refine()
+        for lane, (middle, radius, power) in enumerate(
+            np.array(evaluator.enclose(which, variable)).T
+        ):
+            exact = plain_nodes(graph, [to_fraction(values[i]) for i in which[:, lane]])[
+                graph.output
+            ]
+            assert (
+                abs(exact / Fraction(2) ** int(power) - Fraction(middle))
+                <= radius
+                < 1e-6 * abs(middle)
+            )
