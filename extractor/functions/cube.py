@@ -13,8 +13,8 @@ from flint import fmpq
 from circuits.evaluation.exact import exact_values
 from circuits.ir.builder import Builder
 from circuits.properties.identity import identical
-from circuits.support.cost import Work
-from circuits.support.errors import LimitError
+from circuits.support.cost import SECOND, Work
+from circuits.support.errors import ComputationError, LimitError, RealramError
 from circuits.support.rationals import to_rational
 from circuits.support.settings import random_source
 from extractor.functions.calls import Mode, TracedCalls
@@ -26,6 +26,9 @@ from extractor.functions.signatures import AMBIGUOUS, NOT_DETERMINISTIC, BoundFu
 from realram.errors import Fault, SourceError
 from realram.trace import Extension, Relation, Trace
 
+# Exact values in place of rounded floats are worth as long as the verifier takes, and a traced
+# call takes this long before its first step. So they cover up to 12 variables.
+_EXACT_WORK, _TRACED_CALL_WORK = 2 * SECOND, 300
 _ROUNDING = fmpq(1, 10**9)  # lists and arrays may add floats in other orders
 # Free parameters are moved by random factors of about e to these powers: from next to the defaults,
 # which may be a tie, to far away.
@@ -107,10 +110,36 @@ class Extended:
         with PlainCalls(bound, (), forms) as plain:
             diagram = self._diagram([partial(plain.call, form) for form in forms], plain, budget)
         if rounded := next(filter(is_rounded, diagram.leaves), None):
-            self._calls.roundings = {plain.head: rounded} | self._calls.roundings
+            if (exact := self._without_rounding(diagram)) is not None:
+                diagram = exact
+            else:
+                self._calls.roundings = {plain.head: rounded}
         builder = Builder(bound.n)
         output = diagram.polynomial([*map(builder.constant, diagram.leaves)], builder.gates)
         return Extension(builder.finish(output), len(diagram))
+
+    def _without_rounding(self, rounded: Diagram) -> Diagram | None:
+        """The diagram again, by traced calls, which are exact where the plain ones rounded.
+
+        It is None if that costs too much, or the function cannot be traced, or gives other values.
+        """
+        n, mode, works = self._bound.n, Mode(self._forms[0][0], True), []
+        scale = max(abs(to_rational(each)) for each in rounded.leaves)
+
+        def leaf(bits: Sequence[int]) -> fmpq:
+            call = self._calls.recording([*map(fmpq, bits)], tracing=False)
+            value = call.tape.value(self._calls.call(call, mode))
+            works.append(_TRACED_CALL_WORK + call.work)
+            if sum(works) / len(works) * 2**n > _EXACT_WORK:
+                raise LimitError("the traced calls take too long")
+            if abs(value - to_rational(rounded.value(bits))) > _ROUNDING * scale:
+                raise ComputationError("the traced call gives another value")
+            return value
+
+        if 2**n * _TRACED_CALL_WORK <= _EXACT_WORK:
+            with suppress(RealramError):
+                return decision_diagram(leaf, n, self.name, reads_singly=False)
+        return None
 
     def _traced(
         self, point: list[fmpq], tracing: bool, zeros: Sequence[int], budget: Work | None = None

@@ -8,6 +8,7 @@ is the polynomial (1 - x)·a + x·b. No path reads a variable twice, so the resu
 
 from collections import UserList
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -97,6 +98,18 @@ class Diagram:
             below = (self._heights[child] for child in (low, high) if child >= 0)
             self._heights.append(1 + max(below, default=0))
         return node
+
+    @cached_property
+    def _by_number(self) -> list[Any]:
+        return [*self._nodes, *reversed(self.leaves)]
+
+    def value(self, bits: Sequence[int]) -> Any:
+        """The leaf that these bits reach in the finished diagram."""
+        node = self.root
+        while node >= 0:
+            variable, low, high = self._by_number[node]
+            node = high if bits[variable] else low
+        return self._by_number[node]
 
     def polynomial(self, leaves: Sequence[int], gates: Callable[[int, Any, Any], Array]) -> int:
         """Build the extension with `gates`, from a graph's node for each leaf."""

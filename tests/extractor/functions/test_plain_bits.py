@@ -83,6 +83,14 @@ def test_arrays_and_separate_arguments():
         Function(lambda x: sum(x * 2 + x[::-1]) + len(x * 2), 3).extension()
 
 
+def test_rounded_results_are_made_exact_or_else_noted():
+    thirds = Function(lambda x: (1 + sum(x)) / 3 * np.exp(np.log(0.1 + x[0])), 2)
+    assert extension_at(thirds, [fmpq(1), fmpq(0)]) == fmpq(22, 30) and not thirds.notes
+    waves = Function(lambda x: math.sin(sum(x)), 2)
+    assert extension_at(waves, [fmpq(1), fmpq(0)]) == to_rational(math.sin(1))
+    assert "all its digits" in waves.notes[0]
+
+
 def test_equal_subtrees_are_shared():
     assert Function(lambda x: sum(x) % 2, 12).extension().states == 2 * 12 - 1
 
