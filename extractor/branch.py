@@ -161,7 +161,7 @@ def _first_with_interior(
     if failure is None or failure.fault is None:
         raise ComputationError(f"found no branch of {algorithm.name} that has interior")
     fault, trace = failure.fault, failure.trace
-    tests_bits = trace is not None and not fault.limit and len(CornerConditions(trace).bit_tests)
+    tests_bits = trace is not None and not fault.limit and CornerConditions(trace).reads_bits
     if tests_bits and isinstance(fault, Fault):
         advice = f"; if {algorithm.name} only defines f on bits, use {option('domain', 'cube')}"
         raise Fault(fault.cause + advice, fault.place, fault.calls) from fault.__cause__

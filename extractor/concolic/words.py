@@ -46,7 +46,8 @@ def corners_with_new_outcomes(
     starts = deque(islice(random_corners(count, source), _STARTS))
     while starts and budget.left > count * run_work:
         start = starts.popleft()
-        tests = observe(start)
+        if not (tests := observe(start)):
+            continue
         flipped = [observe(moved(start, index, 1 - start[index])) for index in range(count)]
         for row, test in tests.items():
             distance = test.left - test.right

@@ -221,7 +221,7 @@ class BranchChecker(Findings):
         if run.trace is not self.base(model):
             again = runner.at(self.witness.inputs)
             wrong = again if self._is_wrong(again) else run
-            place = witnesses.deciding_comparison(wrong, runner, self._is_wrong)
+            place = witnesses.deciding_comparison(model, wrong, runner, self._is_wrong)
             self.witness, self.wrong_model = replace(self.witness, place=place), model
 
     def _check_irrational(self, model: ModelUnderTest, run: Run) -> None:

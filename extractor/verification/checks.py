@@ -249,7 +249,7 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
         name = model.variables[ignored]
         return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
     is_uniform = not coverage.has_faults and model.number not in checker.has_other_results
-    if is_uniform and len(conditions.bit_tests):
+    if is_uniform and conditions.reads_bits:
         return (
             f"{model.name} tests its variables as bits, no branch that uses the outcomes was "
             f"reached, and {unchecked}"
@@ -269,7 +269,7 @@ def _hints(witness: Witness, model: ModelUnderTest, trace: Trace, domain: str) -
             f"use {option('domain', 'unit')}"
         )
     conditions = CornerConditions(trace)
-    tests_bits = len(conditions.bit_tests) or conditions.ignored_variable is not None
+    tests_bits = conditions.reads_bits or conditions.ignored_variable is not None
     if tests_bits or witness.kind == "not affine":
         yield _cube_hint(model)
 

@@ -4,7 +4,7 @@ A multilinear polynomial is fixed by its values at the corners. So once every co
 traced polynomial, each answer about f is right, whatever the program does elsewhere.
 """
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ from extractor.concolic.words import corners_with_new_outcomes
 from extractor.verification.branches import BranchChecker
 from extractor.verification.subjects import GraphAlgorithm, ModelUnderTest
 from realram.errors import Fault
+from realram.trace import WordTest
 
 # Every query on a program that compares may wait this long, to be sure of its answer.
 ENUMERATION_WORK = 2 * SECOND
@@ -157,18 +158,18 @@ class _Corners:
         """Check corners with each number of ones, and those where words take another turn."""
         source = random_source("sampled corners")
         samples = min(self.count + 7, int(_SAMPLING_WORK / self.run_work))
-        candidates = [islice(random_corners(self.count, source), samples)]
-        if word_tests := getattr(self.model.source, "word_tests", None):
 
-            def observe(corner: Point) -> Any:
-                with self.runner.limits():
-                    return word_tests(self.model.own(corner + self.defaults))
+        def word_tests(corner: Point) -> list[WordTest]:
+            with self.runner.limits():
+                return self.model.word_tests(corner + self.defaults)
 
-            budget, work = Budget(_STEERING_WORK), self.run_work / 4  # a plain run builds no trace
-            candidates.append(corners_with_new_outcomes(observe, self.count, work, budget, source))
-        for corners in candidates:
-            while not self.checker.witness and (corner := next(corners, None)) is not None:
-                self.check(corner)
+        budget, work = Budget(_STEERING_WORK), self.run_work / 4  # a plain run builds no trace
+        corners = chain(
+            islice(random_corners(self.count, source), samples),
+            corners_with_new_outcomes(word_tests, self.count, work, budget, source),
+        )
+        while not self.checker.witness and (corner := next(corners, None)) is not None:
+            self.check(corner)
 
 
 def _suspects(table: Table, graph: Graph) -> tuple[list[int], int] | None:

@@ -18,6 +18,7 @@ from extractor.concolic.lines import Thiele
 from extractor.concolic.points import random_point
 
 _LIMIT_WORK = 5 * SECOND  # for one point; only an algorithm that runs for minutes needs more
+_FIRST_SAMPLES = 32  # fewer would not be faster, since they fill the lanes of one call
 _THIELE_SAMPLES = 256  # the work is quadratic in them, and comes to 20 ms
 
 
@@ -46,36 +47,11 @@ def limit_at(
     values = line.values(primes, samples)
     if not np.isnan(values).all():
         return np.array([_extrapolated(*pair) for pair in zip(values, primes, strict=True)])
-    return _limit_in_parameters(graph, point, base, primes, budget)
-
-
-def _limit_in_parameters(
-    graph: Graph, point: Point, base: Point, primes: Array, budget: Budget
-) -> Array | None:
-    """Where a divisor is zero for every x, the parameters must move too. Their degree is unknown.
-
-    The samples are doubled until they fit a polynomial or a quotient. The limit of a quotient may
-    depend on the direction, so a second line must confirm it.
-    """
-    line, samples = _Line(graph, point, base, budget), 16
-    while True:
-        values = line.values(primes, samples := 2 * samples)
-        found, again = (
-            np.array(
-                [_extrapolated(row[:end], prime) for row, prime in zip(values, primes, strict=True)]
-            )
-            for end in (samples, samples - 1)
-        )
-        if (found == again).any():
-            return found
-        if samples == _THIELE_SAMPLES and (fit := line.quotient(primes[0])).found:
-            other = random_point(len(point), random_source("direction", graph.digest), bits=40)
-            zero = nmod(0, int(primes[0]))
-            second = _Line(graph, point, other, budget).quotient(primes[0])
-            (a, b), (c, d) = fit.at(zero), second.at(zero)
-            if b == 0 or d == 0 or a * d != b * c:
-                return None
-            return np.array([int(a / b)] + [np.nan] * (len(primes) - 1))
+    # A divisor is zero for every x, so the parameters must move too. At a true pole, the limit is
+    # infinite or depends on the direction, which a second line shows.
+    other = random_point(len(point), random_source("direction", graph.digest), bits=40)
+    first, second = (_Line(graph, point, end, budget).limit(primes) for end in (base, other))
+    return first if (first == second).any() else None
 
 
 class _Line:
@@ -101,7 +77,25 @@ class _Line:
         nodes = [j * step % prime for step, prime in steps for j in range(1, samples + 1)]
         return self._at(np.repeat(primes, samples), nodes).reshape(len(primes), samples)
 
-    def quotient(self, prime: float) -> Thiele:
+    def limit(self, primes: Array) -> Array:
+        """The value at t = 0 where the degree is unknown. It is NaN if that is infinite.
+
+        The samples are doubled until they fit a polynomial or a quotient.
+        """
+        samples = _FIRST_SAMPLES
+        while True:
+            rows = list(zip(self.values(primes, samples), primes, strict=True))
+            found = np.array([_extrapolated(row, prime) for row, prime in rows])
+            if (found == [_extrapolated(row[:-1], prime) for row, prime in rows]).any():
+                return found
+            if samples == _THIELE_SAMPLES and (fit := self._quotient(primes[0])).found:
+                above, below = fit.at(nmod(0, int(primes[0])))
+                found[:] = np.nan
+                found[0] = int(above / below) if below != 0 else np.nan
+                return found
+            samples *= 2
+
+    def _quotient(self, prime: float) -> Thiele:
         """The function as a quotient of polynomials, modulo one prime."""
         self._budget.spend(_THIELE_SAMPLES**2 / 4)
         nodes, fit = self._source.integers(1, prime, _THIELE_SAMPLES).tolist(), Thiele()

@@ -139,9 +139,11 @@ class Witness:
         expected = values[0] if self.kind == "differs" else (values[0] + values[2]) / 2
         gap = abs(values[1] - expected)
         relative = gap / max(map(abs, values))
-        if relative < _FLOAT_GAP or any(map(self._is_long, self.readings)):
-            size = f"the gap is about {_decimal(gap, 3)}, or {_decimal(relative, 3)} of the value"
-            yield size + ", as small as the rounding of a float" * (relative < _FLOAT_GAP)
+        if relative < _FLOAT_GAP:
+            size = f"{_decimal(gap, 3)}, or {_decimal(relative, 3)} of the value"
+            yield f"the gap is about {size}, which is as small as the rounding of a float"
+        elif any(map(self._is_long, self.readings)):
+            yield f"the gap is about {_decimal(gap, 3)}"
 
     def _subject(self, reading: Reading) -> str:
         if self.variable is None:

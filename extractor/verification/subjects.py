@@ -17,7 +17,7 @@ from circuits.support.wording import counted, option
 from extractor.branch import straight_trace
 from extractor.verification.report import Reading
 from realram.errors import Fault
-from realram.trace import Algorithm, Trace
+from realram.trace import Algorithm, Trace, WordTest
 
 Subject = Algorithm | Callable[..., Any]
 Free = Sequence[str] | Mapping[str, Any]  # names, or for a function names with their first values
@@ -114,6 +114,11 @@ class ModelUnderTest:
             return trace
         inputs = {"variables": self.variables, "parameters": self.parameters, "point": tuple(point)}
         return replace(trace, graph=self.common(trace.graph), **inputs)  # type: ignore[arg-type]
+
+    def word_tests(self, point: Sequence[fmpq]) -> list[WordTest]:
+        """The comparisons of words in a run. Only the machine shows them."""
+        word_tests = getattr(self.source, "word_tests", None)
+        return word_tests(self.own(point)) if word_tests else []
 
     def value(self, point: Sequence[fmpq]) -> fmpq:
         return to_rational(self.source.value(self.own(point)))

@@ -118,7 +118,7 @@ def fault(
 
 
 def deciding_comparison(
-    wrong: Run, runner: Runner, is_wrong: Callable[[Run], bool]
+    model: ModelUnderTest, wrong: Run, runner: Runner, is_wrong: Callable[[Run], bool]
 ) -> Place | None:
     """The comparison that makes the difference between a wrong run and the traced, right one.
 
@@ -139,6 +139,13 @@ def deciding_comparison(
         if run.fault:
             break
         wrong, right = (run, right) if is_wrong(run) else (wrong, run)
+    # The outcome may only have been stored, and a comparison of words acted on it.
+    with runner.limits():
+        ours, theirs = ({t.row: t for t in model.word_tests(run.point)} for run in (wrong, right))
+    for row, test in sorted(ours.items(), reverse=True):
+        other = theirs.get(row, test)
+        if test.held > other.held or test.failed > other.failed:
+            return test.place
     return parting(wrong.branch, right.branch)
 
 

@@ -4,7 +4,8 @@ import pytest
 
 import realram
 from circuits.evaluation.exact import exact_values
-from extractor.branch import generic_trace
+from circuits.support.errors import InputError
+from extractor.branch import generic_trace, traces_for
 from realram.errors import Fault
 
 
@@ -55,3 +56,12 @@ def test_a_branch_near_a_point():
         point = generic_trace(program, near).point
         steps = [abs(Fraction(str(t)) - a) for t, a in zip(point, near, strict=True)]
         assert all(0 < step < 2**-30 for step in steps)
+
+
+def test_a_chosen_branch_must_have_interior():
+    with pytest.raises(InputError, match="no interior"):
+        traces_for(realram.load("det_gauss").bind(n=2), branch=[0, 0, 0, 0])
+    with pytest.raises(InputError, match="no interior"):
+        traces_for(on(1, "if x[0] <= 0 and x[0] >= 0 { return 0 }\nreturn 1"), branch=[0])
+    [trace] = traces_for(on(1, "if x[0] <= 0 { return 2 }\nreturn 1"), branch=[0])
+    assert exact_values(trace.arithmetic, trace.point) == [2]

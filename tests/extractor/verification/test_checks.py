@@ -6,6 +6,7 @@ import pytest
 import sympy
 
 import circuits
+import extractor
 import realram
 from circuits.support.errors import InputError
 from extractor import verify
@@ -130,3 +131,14 @@ def test_a_verification_reads_well_everywhere():
     shown = json.loads(json.dumps(verification.to_json(replay)))
     assert tuple(map(Fraction, shown["witness"]["point"])) == witness.point
     assert pickle.loads(pickle.dumps(verification)) == verification
+
+
+def test_a_gap_as_small_as_rounding_is_shown_as_such():
+    text = str(verify(on(1, "return x[0] / 3"), on(1, "return 0.3333333333333333 * x[0]")))
+    assert "(about 0.333333333333)" in text
+    assert "the gap is about 3.33e-17, or 1e-16 of the value" in text
+
+
+def test_the_notes_of_a_function_reach_the_model():
+    model = extractor.model(lambda x: x[0] * (1 / 3), n=1)
+    assert len(model.notes) == 1 and "0.3333333333333333" in model.notes[0]

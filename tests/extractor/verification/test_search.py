@@ -1,11 +1,13 @@
 """Branches that random points miss. Each is tried wrong, and then right."""
 
 from fractions import Fraction
+from math import prod
 
 import pytest
 
 import realram
 from circuits import configured
+from circuits.evaluation.modular import primes
 from extractor import verify
 
 RARE = [
@@ -160,3 +162,30 @@ def test_the_seed_fixes_the_result():
     program = realram.load("dpp").bind(n=4)
     with configured(seed=5):
         assert verify(program) == verify(program)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tolerance_on_a_pivot_is_refuted_at_its_own_line(seed):
+    source = realram.bundled()["linalg"].read_text(encoding="utf-8")
+    source = source.replace("A[pivot, k] == 0", "abs(A[pivot, k]) < 1e-12")
+    main = realram.bundled()["dpp"].read_text(encoding="utf-8")
+    program = realram.parse(main.replace('import "linalg.ram"', source)).bind(n=6, seed=seed)
+    witness = verify(program, seed=seed).witness
+    assert program.run(x=witness.point).result == 0 != witness.values[1]
+    assert "1e-12" in witness.place.text
+
+
+def test_the_comparison_named_is_the_one_that_changes_the_value():
+    program = realram.parse("""input real x[3]
+real sum = x[0] + x[1]
+if x[0] > 5 { sum = x[1] + 2 * x[0] - x[0] }
+if x[0] > 9 { sum += 1 }
+if x[2] < 1e-9 { sum = sum + x[2] - x[2] }
+return sum""")
+    assert verify(program).witness.place.line == 4
+
+
+def test_constants_cannot_be_fitted_to_the_primes():
+    multiple = prod(int(prime) for draw in range(4) for prime in primes(8, draw))
+    text = "input real x[2]\nif x[0] == 0 {{ return x[1] + {} }}\nreturn x[0] * x[1] / x[0]"
+    assert verify(realram.parse(text.format(f"{multiple}.0"))).witness.values == (multiple, 0)

@@ -1,0 +1,163 @@
+"""Programs that only define f on bits. None may pass with a polynomial that is not f's."""
+
+import random
+from itertools import product
+from math import prod
+
+import numpy as np
+import pytest
+
+import extractor
+import realram
+from extractor import verify
+from extractor.concolic.words import subset_with_sum
+from extractor.verification import Undecided
+from realram.errors import Fault
+
+WEIGHT = "real p = 1\nfor i in 0..n { p *= 1 + x[i] }\n"
+SIZE = "(i * i * 7919 + 104729 * i + 3) % 1009"
+TARGET = sum((i * i * 7919 + 104729 * i + 3) % 1009 for i in (1, 4, 7))
+DEFINITIONS = {
+    "subset sum": f"word t\nfor i in 0..n {{ if x[i] == 1 {{ t += {SIZE} }} }}\nreturn t == {TARGET}",
+    "real sum": f"real t\nfor i in 0..n {{ t += x[i] * ({SIZE}) }}\nreturn t == {TARGET}",
+    "majority": "word k\nfor i in 0..n { k += x[i] > 0.5 }\nreturn 2 * k > n",
+    "all high": "for i in 0..n { if x[i] < 0.5 { return 0 } }\nreturn 1",
+    "parity": "word k\nfor i in 0..n { k ^= x[i] == 1 }\nreturn k",
+    "threshold": "real s\nfor i in 0..n { s += x[i] }\nreturn s >= n",
+    "alternating": "for i in 0..n { if x[i] != i % 2 { return 0 } }\nreturn 1",
+    "weighted": WEIGHT
+    + "word k\nfor i in 0..n { k += x[i] == 1 }\nif k == 5 { return 0 }\nreturn p",
+    "capacity": WEIGHT + "real s\nfor i in 0..n { s += x[i] }\nif s > n - 1 { return 0 }\nreturn p",
+    "some used": "word k\nfor i in 2..n { k += x[i] == 1 }\nreturn (x[0] + x[1]) * (k != 4)",
+    "hashed": WEIGHT
+    + """word h = 1
+for i in 0..n { h = h * 6364136223846793005 + (x[i] == 1) }
+word g = 1
+for i in 0..n { g = g * 6364136223846793005 + (i % 3 == 1) }
+if h == g { return 0 }
+return p""",
+    "skipping": """word mask
+real p = 1
+for i in 0..n {
+  if x[i] != 0 { mask |= 1 << i; p *= 1 + x[i] }
+}
+if mask == 717 { return 0 }
+return p""",
+}
+
+
+def on(count, body):
+    return realram.parse(f"param word n = {count}\ninput real x[n]\n{body}")
+
+
+def corner_sum(program):
+    return sum(
+        program.run(x=list(x)).result for x in product((0, 1), repeat=len(program.variables))
+    )
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_a_definition_is_refuted_and_then_answered_on_the_cube(name):
+    program = on(10, DEFINITIONS[name])
+    verification = verify(program)
+    assert verification.verdict == "refuted"
+    assert set(verification.witness.point) <= {0, 1}
+    model = extractor.model(program, domain="cube")
+    assert model.mar() == corner_sum(program)
+    assert model.verification.summary == "proved: 1,024 corners, which is all"
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_a_definition_with_too_many_corners_does_not_pass(name):
+    verification = verify(on(48, DEFINITIONS[name]))
+    assert not verification.passed
+    assert name == "capacity" or "domain='cube'" in str(verification)
+
+
+@pytest.mark.parametrize("count", [16, 40, 64])
+def test_one_wrong_corner_is_found_and_its_comparison_is_named(count):
+    wrong = random.Random(count).getrandbits(count)
+    body = "word mask\nfor i in 0..n { if x[i] == 1 { mask |= 1 << i } }\n"
+    witness = verify(
+        on(count, f"{WEIGHT}{body}if mask == {wrong} {{ return 0 }}\nreturn p")
+    ).witness
+    assert sum(int(bit) << i for i, bit in enumerate(witness.point)) == wrong
+    assert "mask ==" in witness.place.text
+
+
+def test_subset_sums_agree_with_enumeration():
+    chance = random.Random(1)
+    for _ in range(50):
+        sizes, target = [chance.randrange(30) for _ in range(6)], chance.randrange(90)
+        sums = {np.dot(sizes, picks) for picks in product((0, 1), repeat=6)}
+        found = sum(sizes[index] for index in subset_with_sum(sizes, target))
+        assert (found == target) == (target in sums)
+
+
+def test_python_definitions_are_refuted_or_undecided():
+    def hidden(x):
+        code = sum(3**i for i, bit in enumerate(x) if bit == 1)
+        return 0 if code == 3**2 + 3**7 + 3**8 else prod(1 + t for t in x)
+
+    def predicate(x):
+        return int([i for i, bit in enumerate(x) if bit == 1] == [2, 7, 8])
+
+    for function in (hidden, predicate):
+        assert verify(function, n=11).witness.point == (0, 0, 1, 0, 0, 0, 0, 1, 1, 0, 0)
+        with pytest.raises(Undecided, match=r"2\^40 corners.*\n.*domain='cube'") as raised:
+            extractor.model(function, n=40)
+        assert raised.value.verification.to_json()["verdict"] == "undecided"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "real p = 1\nfor i in 0..n { if x[i] != 0 { p *= 1 + x[i] } }\nreturn p",
+        "real p = 1\nword k\nfor i in 0..n { p *= 1 + x[i]; k += x[i] == 0 }\n"
+        "if k == n { return 1 }\nreturn p",
+        'for i in 0..n { require x[i] >= 0 and x[i] <= 1, "a probability" }\nreturn x[0]',
+    ],
+)
+def test_right_shortcuts_are_covered_at_any_size(body):
+    verification = verify(on(100, body))
+    assert (verification.verdict, verification.every_corner) == ("tested", True)
+
+
+def test_the_verdict_says_whether_every_corner_was_checked():
+    small, large = (verify(realram.load("dpp").bind(n=n), domain="unit") for n in (5, 24))
+    assert ", every corner checked" in small.summary
+    assert large.summary.startswith("tested") and "not every corner checked" in large.summary
+
+
+def test_a_corner_is_checked_where_the_traced_branch_has_a_pole():
+    text = """word mask
+real p = 1
+for i in 0..n {{
+  if x[i] == 1 {{ mask |= 1 << i; p *= 3 }} else {{ p *= (1 - x[i]) * (1 + 3 * x[i] / (1 - x[i])) }}
+}}
+return p + (mask == {})"""
+    assert verify(on(9, text.format(512))).every_corner
+    assert verify(on(9, text.format(181))).witness.values == (3**5 + 1, 3**5)
+
+
+def test_the_floats_of_a_function_may_round_at_the_corners():
+    def likelihood(x, tiny=None):
+        if [bit == 1 for bit in x] == tiny:
+            return 0.0
+        return prod(0.001 * bit + 0.7 * (1 - bit) for bit in x)
+
+    assert verify(likelihood, n=10).every_corner
+    wrong = [True] * 7 + [False, True, False]
+    assert verify(lambda x: likelihood(x, wrong), n=10).witness.point == tuple(wrong)
+
+
+def test_a_constant_that_faults_at_a_corner_is_undecided():
+    body = "word a[1]\nword k\nfor i in 0..n { k += x[i] == 1 }\nreturn a[k]"
+    assert "faults at a corner" in verify(on(3, body)).doubt
+
+
+def test_a_program_that_requires_bits_is_told_of_the_cube():
+    program = on(3, 'require x[0] == 0 or x[0] == 1, "a bit"\nreturn x[0]')
+    with pytest.raises(Fault, match="domain='cube'"):
+        extractor.model(program)
+    assert extractor.model(program, domain="cube").mar() == 4

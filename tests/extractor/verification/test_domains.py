@@ -1,0 +1,147 @@
+"""The unit domain, free parameters and generating polynomials."""
+
+from fractions import Fraction
+
+import pytest
+
+import circuits
+import extractor
+import realram
+from circuits.support.errors import InputError
+from extractor import verify
+
+RESCALED = realram.parse("""param real start[2]
+param real emit[2]
+input real x[4]
+real a = start[0]; real b = start[1]; real total = 1
+for t in 0..4 {
+  a *= x[t] * emit[0] + (1 - x[t]) * (1 - emit[0])
+  b *= x[t] * emit[1] + (1 - x[t]) * (1 - emit[1])
+  real scale = a + b
+  if scale == 0 { return 0 }
+  total *= scale; a /= scale; b /= scale
+}
+return total""").bind(start=[0.25, 0.75], emit=[0.2, 0.9])
+
+
+def on(count, body):
+    return realram.parse(f"param real w = 1\ninput real x[{count}]\n{body}")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "x[0] > 0.999",
+        "x[0] + x[1] + x[2] > 2.999",
+        "x[0] + x[1] == 1.9 and x[0] - x[1] == 0.05",
+        "x[0] + x[1] + x[2] == 2.9 and x[0] == 2 * x[1] - 0.97",
+        "abs(x[0] * x[1] - 0.97) < 1e-12",
+        "(x[0] - 1 / 3) ** 2 + (x[1] - x[2]) ** 2 < 1e-20",
+        "x[0] ** 2 + x[1] ** 2 == 1 and x[0] > 0.1 and x[1] > 0.1",
+        "abs(x[0] ** 70 - 0.3) < 1e-12",
+        "x[0] ** 70 == (2 / 7) ** 70",
+    ],
+)
+def test_the_search_reaches_rare_branches_inside_the_unit_cube(condition):
+    program = on(3, f"if {condition} {{ return -1 }}\nreturn x[0] * x[1]")
+    witness = verify(program, domain="unit").witness
+    assert all(0 <= t <= 1 for t in witness.point)
+    assert program.run(x=witness.point).result == -1
+
+
+@pytest.mark.parametrize(
+    "condition", ["x[0] > 1", "x[0] + x[1] + x[2] > 3", "x[0] - x[1] == 1.5", "x[0] * x[1] < 0"]
+)
+def test_what_happens_outside_the_unit_cube_is_no_part_of_its_claim(condition):
+    program = on(3, f"if {condition} {{ return -1 }}\nreturn x[0] * x[1]")
+    assert "domain='unit'" in str(verify(program))
+    assert verify(program, domain="unit", prove=True).verdict == "proved"
+    assert extractor.model(program, domain="unit").vmar([2, 3, 9]) == 6
+
+
+def test_a_witness_of_curvature_stays_in_the_unit_cube():
+    witness = verify(on(1, "return x[0] * x[0]"), domain="unit").witness
+    assert [reading.point[0] for reading in witness.readings] == [0, Fraction(1, 2), 1]
+
+
+def test_a_rescaled_recurrence_is_right_for_probabilities_only():
+    assert verify(RESCALED).verdict == "refuted"
+    model = extractor.model(RESCALED, domain="unit", free=["start", "emit"])
+    other = model.bind(start=[Fraction(1, 2)] * 2, emit=[0, Fraction(1, 2)])
+    assert (model.mar(), other.mar("1111")) == (1, Fraction(1, 32))
+
+
+@pytest.mark.parametrize("domain", ["all", "unit"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return abs(w) * x[0]",
+        "if w == 22 / 7 { return 0 }\nreturn w * x[0]",
+        "if w == 1 { return 0 }\nreturn w * x[0]",
+        "if w * x[0] == 5 { return 0 }\nreturn w * x[0]",
+        "if w == 0 { return 0 }\nreturn (w + w * x[0]) / w",
+        "if w == 0 { return 0 }\nreturn (w + w * x[0]) / w / (2 + w * w)",
+    ],
+)
+def test_a_branch_on_a_parameter_must_give_the_same_polynomial(body, domain):
+    assert verify(on(1, body), free=["w"], domain=domain).verdict == "refuted"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'require w > 0, "positive"\nreturn abs(w) * x[0]',
+        'require w >= 1, "large"\nreturn abs(w) * x[0]',
+        "if w == 0 { return 1 + x[0] }\nreturn (w + w * x[0]) / w",
+        "if w == 0 { return x[0] / 2 }\nreturn w * x[0] / w / (2 + w * w)",
+        "if w == -1 { return 0 }\nreturn x[0] / (1 + w)",
+        "return w ** 5 * x[0]",
+    ],
+)
+def test_parameters_may_have_any_degree_and_be_restricted(body):
+    assert verify(on(1, body), free=["w"]).verdict == "tested"
+    assert verify(on(1, body), free=["w"], prove=True).verdict == "proved"
+
+
+def test_a_witness_gives_the_parameters_and_their_replay():
+    program = on(1, "return abs(w) * x[0]")
+    witness = verify(program, free=["w"]).witness
+    [w], [x] = witness.parameters[0].values, witness.point
+    assert witness.values == (abs(int(w)) * x, int(w) * x)
+    assert f"replay: run --set w={w}" in witness.describe(lambda side, point: "run")
+    assert f"with w = {w}" in str(witness)
+
+
+@pytest.mark.parametrize("where", ["everywhere", "cube"])
+def test_two_models_may_agree_at_the_defaults_only(where):
+    first, second = on(2, "return w * x[0]"), on(2, "return w * w * x[0]")
+    assert verify(first, second, on=where).passed
+    assert verify(first, second, on=where, free=["w"]).verdict == "refuted"
+    assert verify(first, extractor.model(first, free=["w"]), on=where, free=["w"]).passed
+
+
+def test_a_model_answers_at_defaults_that_make_the_generic_pivot_zero():
+    program = on(1, "if w == 1 { return (w + 1) * x[0] }\nreturn (w * w - 1) / (w - 1) * x[0]")
+    assert verify(program, free=["w"]).passed
+    assert extractor.model(program, free=["w"]).mar() == 2
+    assert extractor.model(program, free=["w"]).bind(w=5).mar() == 6
+
+
+def test_a_generating_polynomial_gives_sums_of_its_coefficients():
+    program = on(2, "return 1 + 2 * x[0] + 4 * x[0] * x[1]")
+    model = extractor.model(program, semantics="generating")
+    assert (model.mar(), model.hmar()) == (7, [1, 2, 4])
+    assert verify(program, model, semantics="generating").passed
+    assert not verify(program, model).passed
+    with pytest.raises(InputError, match="multilinear polynomial"):
+        verify(program, circuits.Model(model.stored, model.variables), semantics="generating")
+    with pytest.raises(InputError, match="drop one"):
+        extractor.model(program, semantics="generating", domain="cube")
+
+
+def test_a_function_may_compare_its_parameters_on_the_cube():
+    def weight(x, w):
+        return max(w, 0) if x[0] == 1 else 1
+
+    assert extractor.model(lambda x: weight(x, 2), n=1, domain="cube").mar() == 3
+    assert verify(weight, n=1, domain="cube", free={"w": 2}).verdict == "refuted"
