@@ -148,10 +148,8 @@ def verify_circuit(
     one_branch: bool = False,
     prove: bool = False,
     total: bool = False,
-    hunt: bool = True,
 ) -> Verification:
     """`verify`, for an algorithm with the traces of `traces_for` and a circuit made from one."""
-    traces, one_branch = [traces] if isinstance(traces, Trace) else traces, one_branch or not hunt
     *others, trace = traces
     stored = GraphAlgorithm(circuit.stored, algorithm.variables, algorithm.parameters)
     if domain == "cube":

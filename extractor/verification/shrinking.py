@@ -14,7 +14,7 @@ from circuits.support.errors import ComputationError, RealramError
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source
 from extractor.concolic.chart import Chart
-from extractor.concolic.points import Box, convergents, moved
+from extractor.concolic.points import BITS, Box, convergents, moved
 from extractor.concolic.runs import Run, Runner, tracing_work
 from extractor.verification.report import Witness
 
@@ -34,16 +34,18 @@ def shrunk(
     """The witness at the simplest point found from the run's own, within the box.
 
     The point is rounded, and then each coordinate in turn is replaced by simpler numbers. A tie of
-    the run is kept by solving it for one coordinate.
+    the run is kept by solving it for one coordinate. A corner stays a corner, where f is wrong too.
     """
     run_work = max(tracing_work(trace) for trace in (runner.base, run.trace) if trace) / 2
     tries = int(_LEAST_TRIES + work / run_work)
-    chart = _tied_chart(run)
+    chart, count = _tied_chart(run), len(run.branch.variables)
+    is_corner = all(t in BITS for t in run.point[:count])
 
     def attempt(point: Point, chart: Chart = chart) -> Witness | None:
         with suppress(RealramError), runner.limits():
             lifted = chart.lift(point)
-            return evidence(lifted) if lifted in box else None
+            stays = not is_corner or all(t in BITS for t in lifted[:count])
+            return evidence(lifted) if stays and lifted in box else None
         return None
 
     for point in _roundings(run.point, tries // 4):

@@ -18,7 +18,7 @@ WEIGHT = "real p = 1\nfor i in 0..n { p *= 1 + x[i] }\n"
 SIZE = "(i * i * 7919 + 104729 * i + 3) % 1009"
 TARGET = sum((i * i * 7919 + 104729 * i + 3) % 1009 for i in (1, 4, 7))
 DEFINITIONS = {
-    "subset sum": f"word t\nfor i in 0..n {{ if x[i] == 1 {{ t += {SIZE} }} }}\nreturn t == {TARGET}",
+    "words": f"word t\nfor i in 0..n {{ t += (x[i] == 1) * ({SIZE}) }}\nreturn t == {TARGET}",
     "real sum": f"real t\nfor i in 0..n {{ t += x[i] * ({SIZE}) }}\nreturn t == {TARGET}",
     "majority": "word k\nfor i in 0..n { k += x[i] > 0.5 }\nreturn 2 * k > n",
     "all high": "for i in 0..n { if x[i] < 0.5 { return 0 } }\nreturn 1",
