@@ -41,7 +41,8 @@ def formal_degrees(graph: Graph, leaves: Array | None = None) -> Array:
     above = (variable_nodes(graph) if leaves is None else leaves).astype(np.float64)
     below = np.zeros(len(graph) if graph.divides else 0)
     _propagate_degrees(*graph.arrays, above, below)
-    return above + below if graph.divides else above
+    with np.errstate(over="ignore"):
+        return above + below if graph.divides else above
 
 
 def depth(graph: Graph) -> int:
