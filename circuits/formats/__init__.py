@@ -96,10 +96,3 @@ def _handler(handlers: Mapping[str, EntryPoint], path: PathLike, verb: str) -> A
 def _either(choices: Iterable[str]) -> str:
     *others, last = choices
     return f"{', '.join(others)} or {last}"
-
-
-WRITABLE = (*_WRITERS, ".ram")
-
-
-def load(path: PathLike, **options: Any) -> Any:
-    return __import__("circuits").load(path, **options)

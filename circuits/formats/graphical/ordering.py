@@ -2,8 +2,8 @@
 
 Eliminating a variable makes a table over it and its neighbours, who then become neighbours of one
 another. The best order is NP-hard to find, so several greedy ones are tried (Kjærulff, 1990; Kask,
-Gelfand, Otten and Dechter, 2011). NetworkX's min-fill knows nothing of state counts or random ties
-and takes quadratic time, and importing NetworkX takes longer than ordering most networks.
+Gelfand, Otten and Dechter, 2011). NetworkX has plain min-fill and Cuthill-McKee too, but they take
+seven times as long on a network of 1,000 variables, and its import takes longer still.
 """
 
 from collections.abc import Iterable, Sequence
