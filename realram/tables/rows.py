@@ -5,9 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from circuits.support.errors import InputError
+from flint import fmpq
 
-TRUTH_VALUES = {"true": "1", "false": "0"}
+from circuits.support.errors import InputError
+from circuits.support.rationals import to_rational
+
+_TRUTH_VALUES = {"true": "1", "false": "0"}
 
 _NUMBER = re.compile(r"[-+−]?((\d+(\.\d*|,\d+)?|[.,]\d+)(e[-+]?\d+)?|\d+/\d+)|true|false", re.I)
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|<?n/?a>?|null|none|#n/a|#[a-z/0]+[!?]|\W*", re.I)
@@ -31,14 +34,24 @@ class Row(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
-    def names(self, width: int) -> list[str]:
-        """As a header of `width` columns. It may lack a corner, or hold `X[0,1]` unquoted."""
-        cells = self.cells if len(self.cells) <= width else split_names(self.text.lstrip("# "))
-        return ([""] * width + cells)[-width:]
+    def names(self, count: int, width: int) -> list[str]:
+        """As the header of rows with `count` cells, or `width` with the empty ones at the end.
+
+        It may lack a corner, or hold `X[0,1]` without quotes.
+        """
+        if self.width == width:
+            return (self.cells + [""] * count)[:count]
+        cells = self.cells if len(self.cells) <= count else split_names(self.text.lstrip("# "))
+        return ([""] * count + cells)[-count:]
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def number_in(cell: str) -> fmpq:
+    text = cell.replace(",", ".") if is_number(cell) else cell
+    return to_rational(_TRUTH_VALUES.get(cell.lower(), text))
 
 
 def is_word(cell: str) -> bool:

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 from flint import fmpq
 
 from circuits.support.errors import InputError
-from circuits.support.rationals import to_rational
 from circuits.support.wording import counted, shown
 from realram.tables.layout import find_parts
 from realram.tables.rows import (
-    TRUTH_VALUES,
     Row,
     counts_from,
     is_number,
     is_word,
     loosely,
+    number_in,
     split_rows,
 )
 
@@ -89,7 +88,7 @@ class Table:
 
     def names_in(self, heading: Row) -> list[str]:
         """Its cells above the columns of data."""
-        return heading.names(len(self._body[0].cells))[self._columns]
+        return heading.names(len(self._body[0].cells), self._body[0].width)[self._columns]
 
     def _place(self, row: Row, column: int | None = None) -> str:
         return f"{self.name}:{row.line}" + ("" if column is None else f": column {column + 1}")
@@ -97,7 +96,8 @@ class Table:
     @property
     def _labels(self) -> list[str]:
         """The label of each row, or nothing if the rows have none."""
-        labels = [" ".join(row.cells[: self._columns.start]).strip() for row in self._body]
+        start, stop = self._columns.start, self._columns.stop
+        labels = [" ".join(row.cells[:start] or row.cells[stop:]).strip() for row in self._body]
         return labels if any(labels) else []
 
     @property
@@ -138,8 +138,7 @@ class Table:
         numbers = {}
         for cell in distinct:
             try:
-                text = cell.replace(",", ".") if is_number(cell) else cell
-                numbers[cell] = to_rational(TRUTH_VALUES.get(cell.lower(), text))
+                numbers[cell] = number_in(cell)
             except InputError as error:
                 cause = str(error) if cell else "the cell is empty"
                 if cell in self.cells[0] and is_word(cell) and not self.headings:

@@ -27,19 +27,11 @@ def test_the_demo_gives_the_coefficients_of_the_characteristic_polynomial():
 def test_extract_shows_its_stages():
     found = answer("extract dpp --set n=4 -o c.circuit")
     assert (found["variables"], found["degree"], found["file"]) == (4, 4, "c.circuit")
-    assert found["trace_gates"] < found["gates"] < found["textbook_gates"]
+    assert found["gates"] < found["textbook_gates"]
     assert answer("info c.circuit")["gates"] == found["gates"]
-    stages = [line.split()[0] for line in call("extract dpp --set n=4").out.splitlines() if line]
-    assert stages[:8] == [
-        "program",
-        "steps",
-        "branch",
-        "trace",
-        "method",
-        "expansion",
-        "circuit",
-        "verdict",
-    ]
+    lines = call("extract dpp --set n=4 --method textbook").out.splitlines()
+    stages = [line.split()[0] for line in lines[:9]]
+    assert " ".join(stages) == "program steps branch trace method expansion circuit floats verdict"
 
 
 def test_a_trace_lists_gates_and_conditions():

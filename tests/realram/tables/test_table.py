@@ -145,6 +145,7 @@ def test_data_stays_data(text, shape, expected):
         ("item,w\nx,0.33\ny,0.33\nz,0.33\n,1.00", ("n",), "t.csv:5: the row '' may be a total"),
         ("a,b,all\n1,2,3\n4,5,9", ("m", "n"), "t.csv:1: column 3: 'all' may be a total"),
         ("item,w\n#red,0.5\nb,0.25", ("n",), "t.csv:2: '#red,0.5' may be a labelled row"),
+        ("b,a,\n2,1,a\n4,3,b", SQUARE, "another order"),
         ("B A\na 1 2\nb 3 4", SQUARE, "t.csv:1: column 2: .* another order"),
         (",20,10\n10,1,2\n20,3,4", SQUARE, "another order"),
         ('"","X20","X10"\n"10",1,2\n"20",3,4', SQUARE, "another order"),
