@@ -50,9 +50,7 @@ class Enclosures(NamedTuple):
         if not self.exponent.any():
             return self.mantissa, self.is_accurate()
         vanishes = (self.radius < 2) & (self.exponent < -_BEYOND_FLOATS)
-        shift = self.exponent.clip(-_BEYOND_FLOATS, _BEYOND_FLOATS).astype(np.int32)
-        with np.errstate(over="ignore", under="ignore"):
-            return np.ldexp(self.mantissa, shift), self.is_accurate() | vanishes
+        return scaled(self.mantissa, self.exponent), self.is_accurate() | vanishes
 
     def logarithms(self) -> tuple[Array, Array]:
         """The natural logarithms, NaN for a negative value, and which are right to the tolerance.
@@ -62,9 +60,15 @@ class Enclosures(NamedTuple):
         with np.errstate(all="ignore"):
             # Scaling first, where floats allow it, keeps the two terms from cancelling.
             near = np.where(abs(self.exponent) < _BEYOND_FLOATS // 2, self.exponent, 0)
-            scaled = np.ldexp(self.mantissa, near.astype(np.int32))
-            values = np.log(scaled) + (self.exponent - near) * log(2)
+            values = np.log(scaled(self.mantissa, near)) + (self.exponent - near) * log(2)
             return values, self.radius <= TOLERANCE * abs(self.mantissa) * np.fmin(abs(values), 1)
+
+
+def scaled(mantissa: Array, exponent: Array) -> Array:
+    """mantissa · 2^exponent as float64, which may be infinite or zero."""
+    shift = exponent.clip(-2 * _BEYOND_FLOATS, 2 * _BEYOND_FLOATS).astype(np.int32)
+    with np.errstate(over="ignore", under="ignore"):
+        return np.ldexp(mantissa, shift)
 
 
 def certified(
@@ -132,20 +136,15 @@ def _enclosures(kind: BallDomain, graph: Graph, points: Array, parameters: Array
     def collect(slots: Array, outputs: Array, block: slice) -> None:
         numbers[:, :, block] = slots[outputs, :, : block.stop - block.start].swapaxes(0, 1)
 
-    evaluate_blocks(kind, graph, points, parameters, lambda batch: collect)
+    evaluate_blocks(kind, graph, points, parameters, collect)
     return Enclosures(*kind.enclosure(numbers))
 
 
 def evaluate_blocks(
-    kind: BallDomain,
-    graph: Graph,
-    points: Array,
-    parameters: Array,
-    collector: Callable[[slice], Collect],
+    kind: BallDomain, graph: Graph, points: Array, parameters: Array, collect: Collect
 ) -> None:
     """Evaluate block after block of points, and call `collect(slots, outputs, block)` on each.
 
-    `collector(batch)` gives that function for a batch of blocks, which one thread goes through.
     Output k at the block's points is `slots[outputs[k]]`, a row that may have spare lanes.
     """
     domain, n = kind.domain, graph.variable_count
@@ -157,7 +156,6 @@ def evaluate_blocks(
 
     def run_batch(batch: slice) -> None:
         slots, inputs = aligned(slot_count, domain.parts, width), aligned(n, domain.parts, width)
-        collect = collector(batch)
         for start in range(batch.start, batch.stop, width):
             block = slice(start, min(start + width, batch.stop))
             if points.dtype == object:

@@ -123,10 +123,7 @@ def in_blocks(run: Callable[[slice], None], lanes: int, rows: int, steps: int) -
 
 
 def in_batches(run: Callable[[slice], None], lanes: int, width: int, steps: int) -> None:
-    """Like `in_blocks`, for a kernel that goes through blocks of `width` lanes by itself.
-
-    The slices do not depend on the number of threads, so neither do sums over them.
-    """
+    """Like `in_blocks`, for a kernel that goes through blocks of `width` lanes by itself."""
     threads = settings().threads if lanes * steps >= _THREADED_STEPS else 1
     size = width * max(1, _THREADED_STEPS // (width * (steps + 1)))
 

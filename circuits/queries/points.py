@@ -128,9 +128,13 @@ def float_values(graphs: Sequence[Graph], names: Sequence[str], points: ArrayLik
 def exact_rows(graphs: Sequence[Graph], table: Array) -> list[fmpq]:
     """p at each row of floats or rationals."""
     points, which = distinct_points(table)
-    # Floats fail most often at poles, where a graph that divides is slow.
-    values = table_values(min(graphs, key=lambda graph: (graph.divides, len(graph))), points)
+    values = table_values(by_exact_work(graphs)[0], points)
     return [values[index] for index in which]
+
+
+def by_exact_work(graphs: Sequence[Graph]) -> list[Graph]:
+    """The best first, for points where floats failed. Many are poles, where dividing is slow."""
+    return sorted(graphs, key=lambda graph: (graph.divides, len(graph)))
 
 
 def distinct_points(table: Array) -> tuple[list[Point], list[int]]:

@@ -1,12 +1,13 @@
 """p or ln p on a batch of points, and its gradients, with the accuracy of `evaluate`.
 
 A point's gradient in the parameters, and its gradient in the variables, are each right to 1e-9 of
-their Euclidean norms. The gradient is a graph like any other (`ir.reverse`), so it is evaluated by
-the same strategies as the value, and exactly at the points that none of them settles.
+their Euclidean norms. Certified floats settle nearly all points, and the rest are computed exactly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import log, log1p
 from typing import NamedTuple
 
@@ -14,37 +15,29 @@ import numpy as np
 from flint import fmpq
 from numpy.typing import ArrayLike
 
-from circuits.domains.balls import BALLS, TINY, TOLERANCE
-from circuits.domains.domain import BallDomain
-from circuits.evaluation.floats import (
-    DOMAINS,
-    Collect,
-    Enclosures,
-    attempts,
-    certified,
-    evaluate_blocks,
-)
-from circuits.ir.graph import Graph, cached_per_graph
-from circuits.ir.reverse import gradient
+from circuits.evaluation.floats import Enclosures, certified
+from circuits.evaluation.gradients import certified_gradients, gradient_graph
+from circuits.ir.graph import Graph
 from circuits.ir.variables import VariableTable
-from circuits.queries.parameters import bound
-from circuits.queries.points import distinct_points, exact_rows, output_values, read_points
+from circuits.queries.parameters import bound, element_names
+from circuits.queries.points import (
+    by_exact_work,
+    distinct_points,
+    exact_rows,
+    output_values,
+    read_points,
+)
 from circuits.support.errors import ComputationError, InputError
-from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.kernels import Array
 from circuits.support.rationals import nearest_float, to_rational
-from circuits.support.vectors import WIDTH, broadcast, fma, if_less, load, number_access, store
-
-_EXPONENT_RANGE = 4000  # scaling by more than this turns every float into zero or infinity
-_LEAST_FLOAT = 5e-324
-
-_get, _ = number_access(2)
 
 
-class Gradients(NamedTuple):
-    """The gradients of Σ weights[row] · value[row]. One that was not asked for is empty."""
+class Linearisation(NamedTuple):
+    """The values at the points, and the gradient at each. One that was not wanted has no rows."""
 
-    parameters: Array  # flat, in the order of the table
-    points: Array  # (rows, variables)
+    values: Array  # (points,)
+    in_parameters: Array  # (parameters, points), in the order of the table
+    in_variables: Array  # (variables, points)
 
 
 @dataclass(frozen=True)
@@ -63,8 +56,8 @@ class Differentiable:
     >>> p = Differentiable((graph,), table)
     >>> p.values([[1.0], [2.0]], [3.0])
     array([ 9., 18.])
-    >>> p.gradients([[1.0], [2.0]], [3.0], weights=[1.0, 1.0]).parameters
-    array([18.])
+    >>> p.linearise([[1.0], [2.0]], [3.0]).in_parameters
+    array([[ 6., 12.]])
     """
 
     graphs: Sequence[Graph]
@@ -91,79 +84,86 @@ class Differentiable:
         """The value at each row. A logarithm is -inf where p is 0, and NaN where p is negative."""
         numbers, (count, parts) = self._read(parameters), read_points(points, self.table.names)
         values = np.empty(count)
-        finish = Enclosures.logarithms if self.log else Enclosures.floats
         for rows, part in parts:
-            found, unsettled = certified(self.graphs, part, numbers, finish)
-            if len(unsettled):
-                exact = exact_rows([each for _, each in self._bound(numbers)], part[unsettled])
-                found[unsettled] = [*map(_logarithm if self.log else nearest_float, exact)]
-            values[rows] = found
+            values[rows] = self._values(part, numbers)
         return values
 
-    def gradients(
+    def linearise(
         self,
         points: ArrayLike,
         parameters: ArrayLike,
-        weights: ArrayLike,
         in_parameters: bool = True,
-        in_points: bool = False,
-    ) -> Gradients:
-        """The vector-Jacobian product. A row whose weight is 0 adds nothing, even at ln 0."""
+        in_variables: bool = False,
+    ) -> Linearisation:
+        """The values and the gradients, which one pass gives for about three times the work."""
         numbers, (count, parts) = self._read(parameters), read_points(points, self.table.names)
         n, free = len(self.table.names), len(numbers) if in_parameters else 0
-        inputs = (*range(n, n + free), *range(n if in_points else 0))
-        total, by_point = np.zeros(free), np.zeros((count, len(inputs) - free))
-        for rows, part in parts:
-            sums = _Sums(np.asarray(weights, np.float64)[rows], free, len(inputs) - free, self.log)
-            for strategy, graph in attempts(self.graphs):
-                if strategy in DOMAINS and len(sums.unsettled):
-                    sums.add_certified(DOMAINS[strategy], _gradient(graph, inputs), part, numbers)
-            if len(sums.unsettled):
-                graph, _ = min(self._bound(numbers), key=lambda g: (g[1].divides, len(g[1])))
-                sums.add_exact(bound(_gradient(graph, inputs), self._table_at(numbers)), part)
-            total += sums.parameters
-            by_point[rows] = sums.points
-        return Gradients(total, by_point)
+        groups = range(n, n + free), range(n if in_variables else 0)
+        found = [self._linearised(part, numbers, groups) for _, part in parts]
+        values, slopes = found[0]
+        if len(parts) > 1:
+            values, slopes = np.empty(count), np.empty((len(slopes), count))
+            for (rows, _), each in zip(parts, found, strict=True):
+                values[rows], slopes[:, rows] = each
+        return Linearisation(values, slopes[:free], slopes[free:])
+
+    @property
+    def _finish(self) -> Callable[[Enclosures], tuple[Array, Array]]:
+        return Enclosures.logarithms if self.log else Enclosures.floats
+
+    def _values(self, points: Array, numbers: Array) -> Array:
+        values, unsettled = certified(self.graphs, points, numbers, self._finish)
+        if len(unsettled):
+            graph = bound(*self._for_exact_values(numbers))
+            exact = exact_rows([graph], points[unsettled])
+            values[unsettled] = [*map(_logarithm if self.log else nearest_float, exact)]
+        return values
+
+    def _linearised(
+        self, points: Array, numbers: Array, groups: Sequence[range]
+    ) -> tuple[Array, Array]:
+        enclosures, slopes, unsettled = certified_gradients(
+            self.graphs, points, numbers, groups, self.log
+        )
+        values, settled = self._finish(enclosures)
+        if not settled.all():
+            values[~settled] = self._values(points[~settled], numbers)
+        if len(unsettled):
+            graph, table = self._for_exact_values(numbers)
+            graph = bound(gradient_graph(graph, groups), table)
+            distinct, which = distinct_points(points[unsettled])
+            exact = np.array([self._exact_slopes(graph, point) for point in distinct])
+            slopes[:, unsettled] = exact[which].T
+        return values, slopes
+
+    def _exact_slopes(self, graph: Graph, point: Sequence[fmpq]) -> list[float]:
+        value, *slopes = output_values(graph, point)
+        if self.log and value == 0:
+            return [np.inf * ((slope > 0) - (slope < 0)) for slope in slopes]  # NaN for 0 / 0
+        return [nearest_float(slope / value if self.log else slope) for slope in slopes]
+
+    def _for_exact_values(self, numbers: Array) -> tuple[Graph, VariableTable]:
+        """The best graph that these parameters do not put on a pole, and the table with them."""
+        values = map(to_rational, numbers.tolist())
+        parameters = [
+            each._replace(values=tuple(islice(values, len(each.values))))
+            for each in self.table.parameters
+        ]
+        table = replace(self.table, parameters=tuple(parameters))
+        *better, last = by_exact_work(self.graphs)
+        for graph in better:
+            with suppress(ComputationError):
+                bound(graph, table)
+                return graph, table
+        return last, table
 
     def _read(self, parameters: ArrayLike) -> Array:
         numbers = np.array(parameters, np.float64)
         if not np.isfinite(numbers).all():
-            names = [name for each in self.table.parameters for name in each.element_names]
             index = int(np.isfinite(numbers).argmin())
-            raise InputError(f"the parameter {names[index]} is {numbers[index]}: it must be finite")
+            name = element_names(self.table)[index]
+            raise InputError(f"the parameter {name} is {numbers[index]}: it must be finite")
         return numbers
-
-    def _table_at(self, numbers: Array) -> VariableTable:
-        values = map(to_rational, numbers.tolist())
-        parameters = [
-            each._replace(values=tuple(next(values) for _ in each.values))
-            for each in self.table.parameters
-        ]
-        return replace(self.table, parameters=tuple(parameters))
-
-    def _bound(self, numbers: Array) -> list[tuple[Graph, Graph]]:
-        """The graphs that these parameters do not put on a pole, each with its bound form."""
-        table, found, errors = self._table_at(numbers), [], []
-        for graph in self.graphs:
-            try:
-                found.append((graph, bound(graph, table)))
-            except ComputationError as error:
-                errors.append(error)
-        if not found:
-            raise errors[0]
-        return found
-
-
-@cached_per_graph
-def _gradients(graph: Graph) -> dict[tuple[int, ...], Graph]:
-    return {}
-
-
-def _gradient(graph: Graph, inputs: tuple[int, ...]) -> Graph:
-    known = _gradients(graph)
-    if inputs not in known:
-        known[inputs] = gradient(graph, inputs)
-    return known[inputs]
 
 
 def _logarithm(value: fmpq) -> float:
@@ -173,126 +173,3 @@ def _logarithm(value: fmpq) -> float:
         return log1p(nearest_float(value - 1))
     shift = value.p.bit_length() - value.q.bit_length()
     return log(nearest_float(value / fmpq(2) ** shift)) + shift * log(2)
-
-
-class _Sums:
-    """The weighted gradients of the rows that are settled so far.
-
-    The graphs that it is given have as outputs p, then its derivatives in the parameters, then
-    those in the variables.
-    """
-
-    def __init__(self, weights: Array, parameters: int, variables: int, log: bool) -> None:
-        self._weights, self._log = weights, log
-        self.unsettled = np.flatnonzero(weights)
-        self.parameters, self.points = np.zeros(parameters), np.zeros((len(weights), variables))
-
-    def add_certified(self, kind: BallDomain, graph: Graph, points: Array, numbers: Array) -> None:
-        rows, is_all = self.unsettled, len(self.unsettled) == len(points)
-        weights = np.append(self._weights[rows], np.zeros(WIDTH))
-        settled = np.zeros(len(rows), np.bool_)
-        by_point = self.points if is_all else np.zeros((len(rows), self.points.shape[1]))
-        totals: dict[int, Array] = {}
-
-        def collector(batch: slice) -> Collect:
-            total = totals[batch.start] = np.zeros((len(self.parameters), WIDTH))
-            scratch = np.empty((2, WIDTH))
-
-            def collect(slots: Array, outputs: Array, block: slice) -> None:
-                if kind is not BALLS:
-                    slots, outputs = self._as_balls(kind, slots[outputs])
-                span = block.start, block.stop, self._log
-                _accumulate(slots, outputs, *span, weights, total, by_point, settled, scratch)
-
-            return collect
-
-        evaluate_blocks(kind, graph, points if is_all else points[rows], numbers, collector)
-        with np.errstate(invalid="ignore", over="ignore"):
-            for start in sorted(totals):  # in a fixed order, whichever thread finished first
-                self.parameters += totals[start].sum(axis=1)
-        if not is_all:
-            self.points[rows] = by_point
-        self.unsettled = rows[~settled]
-
-    def _as_balls(self, kind: BallDomain, rows: Array) -> tuple[Array, Array]:
-        """For a logarithm only the ratios to p matter, and they fit a float where p does not."""
-        mantissa, radius, exponent = kind.enclosure(rows.swapaxes(0, 1))
-        shift = exponent - exponent[0] if self._log else exponent
-        shift = shift.clip(-_EXPONENT_RANGE, _EXPONENT_RANGE).astype(np.int32)
-        with np.errstate(over="ignore", under="ignore"):
-            balls = np.ldexp(np.stack((mantissa, radius), axis=1), shift[:, None])
-        return np.ascontiguousarray(balls), np.arange(len(balls), dtype=np.int32)
-
-    def add_exact(self, graph: Graph, points: Array) -> None:
-        distinct, which = distinct_points(points[self.unsettled])
-        slopes = np.empty((len(distinct), len(graph.outputs) - 1))
-        with np.errstate(all="ignore"):
-            for row, point in zip(slopes, distinct, strict=True):
-                value, *derivatives = output_values(graph, point)
-                divisor = value if self._log and value else 1
-                row[:] = [nearest_float(each / divisor) for each in derivatives]
-                if self._log and not value:
-                    row /= 0.0
-            weighted = slopes[which] * self._weights[self.unsettled, None]
-            self.parameters += weighted[:, : len(self.parameters)].sum(axis=0)
-        self.points[self.unsettled] = weighted[:, len(self.parameters) :]
-        self.unsettled = self.unsettled[:0]
-
-
-@lean_kernel
-def _accumulate(
-    balls: Array,
-    outputs: Array,
-    start: int,
-    stop: int,
-    log: bool,
-    weights: Array,
-    total: Array,
-    by_point: Array,
-    settled: Array,
-    scratch: Array,
-) -> None:
-    """Add the rows from `start` to `stop` whose gradients are accurate, and mark them `settled`.
-
-    The kernel keeps one sum in each lane. It runs while the block is still in the cache.
-    """
-    width, middle = balls.shape[2], 1 + len(total)
-    for lane in range(0, stop - start, WIDTH):
-        allowed, divisor = broadcast(TOLERANCE), broadcast(1.0)
-        if log:  # dividing by p adds its relative error
-            divisor, radius = _get(balls, outputs[0] * 2 * width + lane, width)
-            allowed = TOLERANCE - if_less(radius, _LEAST_FLOAT, 0.0, radius / abs(divisor))
-        is_good = _is_accurate(balls, outputs[1:middle], lane, allowed)
-        is_good = is_good * _is_accurate(balls, outputs[middle:], lane, allowed)
-        store(scratch, 0, is_good)
-        for offset in range(max(stop - start - lane, 0), WIDTH):
-            scratch[0, offset] = 0  # a spare lane
-        is_good, weight = load(scratch, 0), load(weights, start + lane)
-        for index in range(len(total)):
-            term = load(balls, outputs[1 + index] * 2 * width + lane) / divisor * weight
-            term = if_less(0.0, is_good, term, 0.0)
-            store(total, index * WIDTH, load(total, index * WIDTH) + term)
-        store(scratch, WIDTH, divisor)
-        for offset in range(WIDTH):
-            if scratch[0, offset]:
-                row = start + lane + offset
-                settled[row] = True
-                for index in range(by_point.shape[1]):
-                    slope = balls[outputs[middle + index], 0, lane + offset]
-                    by_point[row, index] = slope / scratch[1, offset] * weights[row]
-
-
-@inlined
-def _is_accurate(balls: Array, outputs: Array, lane: int, allowed: float) -> float:
-    """1 where the norm of the radii is within `allowed` times that of the midpoints, and else 0."""
-    width, largest = balls.shape[2], broadcast(TINY)
-    for slot in outputs:
-        midpoint, radius = _get(balls, slot * 2 * width + lane, width)
-        largest = if_less(largest, abs(midpoint) + radius, abs(midpoint) + radius, largest)
-    # Scaled to at most 1, the squares cannot overflow, and those that underflow do not matter.
-    scale, size, error = 1.0 / largest, broadcast(0.0), broadcast(0.0)
-    for slot in outputs:
-        midpoint, radius = _get(balls, slot * 2 * width + lane, width)
-        size = fma(midpoint * scale, midpoint * scale, size)
-        error = fma(radius * scale, radius * scale, error)
-    return if_less(0.0, allowed, if_less(error, fma(allowed * allowed, size, TINY), 1.0, 0.0), 0.0)

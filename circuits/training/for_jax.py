@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 from circuits.support.errors import InputError
 from circuits.support.settings import in_force, settings
@@ -21,34 +22,27 @@ def as_jax(function: Differentiable) -> tuple[Callable[..., Any], dict[str, Any]
     """
     names = [name for name, _, _ in function.table.parameters]
 
-    @jax.custom_vjp
+    @jax.custom_jvp
     def evaluate(points: Any, numbers: Any) -> Any:
-        shape = jax.ShapeDtypeStruct(points.shape[:1], numbers.dtype)
-        return _on_host(lambda *arrays: [function.values(*arrays)], [shape], points, numbers)[0]
+        shapes = [points.shape[:1]]
+        return _on_host(lambda *given: [function.values(*given)], shapes, points, numbers)[0]
 
-    def forward(points: Any, numbers: Any) -> Any:
-        # What is wanted must be known while tracing, so it travels as the presence of a leaf.
-        wanted = [each.value if each.perturbed else None for each in (numbers, points)]
-        return evaluate(points.value, numbers.value), (points.value, numbers.value, wanted)
+    def differentiate(arguments: Any, changes: Any) -> Any:
+        (points, numbers), (of_points, of_numbers) = arguments, changes
+        wanted = [not isinstance(each, SymbolicZero) for each in (of_numbers, of_points)]
+        count, n = points.shape
+        shapes = [(count,), (len(numbers) * wanted[0], count), (n * wanted[1], count)]
+        values, in_numbers, in_points = _on_host(
+            lambda *given: function.linearise(*given, *wanted), shapes, points, numbers
+        )
+        change = jnp.zeros_like(values)
+        if wanted[0]:
+            change += jnp.matmul(of_numbers, in_numbers, precision="highest")
+        if wanted[1]:
+            change += (of_points * in_points.T).sum(axis=1)
+        return values, change
 
-    def backward(saved: Any, weights: Any) -> Any:
-        points, numbers, wanted = saved
-        if isinstance(weights, jax.custom_derivatives.SymbolicZero):
-            return None, None
-        flags = [each is not None for each in wanted]
-
-        def gradients(*arrays: Any) -> list[Any]:
-            found = function.gradients(*arrays, *flags)
-            return [each for each, is_wanted in zip(found, flags, strict=True) if is_wanted]
-
-        shapes = [
-            jax.ShapeDtypeStruct(each.shape, each.dtype) for each in wanted if each is not None
-        ]
-        found = iter(_on_host(gradients, shapes, points, numbers, weights))
-        in_numbers, in_points = (next(found) if is_wanted else None for is_wanted in flags)
-        return in_points, in_numbers
-
-    evaluate.defvjp(forward, backward, symbolic_zeros=True)
+    evaluate.defjvp(differentiate, symbolic_zeros=True)
 
     def apply(parameters: Mapping[str, Any], points: Any) -> Any:
         if sorted(parameters) != sorted(names):
@@ -62,12 +56,12 @@ def as_jax(function: Differentiable) -> tuple[Callable[..., Any], dict[str, Any]
     return apply, {name: jnp.asarray(values) for name, values in function.defaults().items()}
 
 
-def _on_host(compute: Callable[..., list[Any]], shapes: list[Any], *arrays: Any) -> Any:
-    chosen = settings()  # JAX may call back from a thread of its own
+def _on_host(compute: Callable[..., Any], shapes: list[Any], points: Any, numbers: Any) -> Any:
+    chosen, kind = settings(), numbers.dtype  # JAX may call back from a thread of its own
 
     def run(*given: Any) -> list[Any]:
         with in_force(chosen):
-            found = compute(*map(np.asarray, given))
-        return [each.astype(shape.dtype) for each, shape in zip(found, shapes, strict=True)]
+            return [each.astype(kind, copy=False) for each in compute(*map(np.asarray, given))]
 
-    return jax.pure_callback(run, shapes, *arrays, vmap_method="sequential")
+    results = [jax.ShapeDtypeStruct(shape, kind) for shape in shapes]
+    return jax.pure_callback(run, results, points, numbers, vmap_method="sequential")

@@ -32,45 +32,54 @@ class ModelModule(torch.nn.Module):
             for name, _, _ in self._function.table.parameters
         ]
         self._function.check_shapes(points.shape, [each.shape for each in parameters])
-        return _Evaluation.apply(self._function, points, *parameters)
+        is_recorded = torch.is_grad_enabled()
+        in_parameters = is_recorded and any(each.requires_grad for each in parameters)
+        wanted = in_parameters, is_recorded and points.requires_grad
+        return _Evaluation.apply(self._function, wanted, points, *parameters)
 
     def extra_repr(self) -> str:
         return f"{len(self._function.table.names)} variables, log={self._function.log}"
 
 
 class _Evaluation(torch.autograd.Function):
+    """The forward pass keeps each point's gradient, so the backward pass only weighs them."""
+
     @staticmethod
-    def forward(context: Any, function: Differentiable, points: Any, *parameters: Any) -> Any:
-        context.function = function
-        context.save_for_backward(points, *parameters)
-        values = function.values(*_arrays(points, parameters))
+    def forward(
+        context: Any, function: Differentiable, wanted: tuple[bool, bool], points: Any, *rest: Any
+    ) -> Any:
+        table = _array(points).reshape(points.shape[:-1].numel(), points.shape[-1])
+        numbers = np.concatenate([np.empty(0), *(_array(each).ravel() for each in rest)])
+        if any(wanted):
+            values, *slopes = function.linearise(table, numbers, *wanted)
+            context.save_for_backward(*map(torch.from_numpy, slopes))
+            context.kinds = [(each.shape, each.device, each.dtype) for each in (points, *rest)]
+        else:
+            values = function.values(table, numbers)
         kind = torch.float32 if points.device.type == "mps" else torch.float64  # all that it has
         return torch.from_numpy(values).reshape(points.shape[:-1]).to(points.device, kind)
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, weights: Any) -> tuple[Any, ...]:
-        points, *parameters = context.saved_tensors
-        _, in_points, *in_parameters = context.needs_input_grad
-        found = context.function.gradients(
-            *_arrays(points, parameters), _array(weights).ravel(), any(in_parameters), in_points
+        in_parameters, in_variables = context.saved_tensors
+        weights = weights.cpu().double().reshape(-1).contiguous()
+        flat = [(in_variables * weights).T]
+        sizes = [shape.numel() for shape, _, _ in context.kinds[1:]]
+        flat += (
+            (in_parameters @ weights).split(sizes) if len(in_parameters) else [None] * len(sizes)
         )
-        results, start = [None, _like(points, found.points) if in_points else None], 0
-        for parameter, is_wanted in zip(parameters, in_parameters, strict=True):
-            part = found.parameters[start : (start := start + parameter.numel())]
-            results.append(_like(parameter, part) if is_wanted else None)
-        return tuple(results)
+        results = zip(flat, context.kinds, context.needs_input_grad[2:], strict=True)
+        return (
+            None,
+            None,
+            *(
+                values.reshape(shape).to(device, kind) if is_wanted and values is not None else None
+                for values, (shape, device, kind), is_wanted in results
+            ),
+        )
 
 
 def _array(tensor: Any) -> Array:
     tensor = tensor.detach().cpu()
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-
-
-def _arrays(points: Any, parameters: Any) -> tuple[Array, Array]:
-    table = _array(points).reshape(points.shape[:-1].numel(), points.shape[-1])
-    return table, np.concatenate([np.empty(0), *(_array(each).ravel() for each in parameters)])
-
-
-def _like(tensor: Any, values: Array) -> Any:
-    return torch.from_numpy(values).reshape(tensor.shape).to(tensor.device, tensor.dtype)

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from circuits import ComputationError, InputError, configured
-from circuits.ir.builder import Builder
+from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.support.cost import using
 from circuits.training.differentiable import Differentiable
@@ -44,21 +44,22 @@ def test_a_determinant_against_sympy(kernel, strategy, log):
         }
         with using(floats=strategy):
             [value] = function.values([point], numbers)
-            found = function.gradients([point], numbers, [-2.0], in_points=True)
+            found = function.linearise([point], numbers, in_variables=True)
+        assert found.values[0] == pytest.approx(value, rel=2e-9, abs=0)
         assert value == pytest.approx(float(p.subs(at)), rel=1e-9, abs=0)
-        assert_close_in_norm(found.parameters, [-2 * p.diff(s).subs(at) for s in entries])
-        assert_close_in_norm(found.points[0], [-2 * p.diff(s).subs(at) for s in x])
+        assert_close_in_norm(found.in_parameters[:, 0], [p.diff(s).subs(at) for s in entries])
+        assert_close_in_norm(found.in_variables[:, 0], [p.diff(s).subs(at) for s in x])
 
 
 def test_rows_on_poles_among_others():
     weights = np.array([2, 0.5, 3])
     points = np.array([[1, 1, 1], [0.5, 0, 0.2], [0, 1, 0], [1, 1, 1]] * 5)
-    factors, shares = 1 - points + weights * points, np.arange(20.0)
+    factors = 1 - points + weights * points
     function = function_of(on_odds(weights), log=True)
     np.testing.assert_allclose(function.values(points, weights), np.log(factors).sum(axis=1))
-    found = function.gradients(points, weights, shares, in_points=True)
-    np.testing.assert_allclose(found.parameters, shares @ (points / factors))
-    np.testing.assert_allclose(found.points, shares[:, None] * (weights - 1) / factors)
+    found = function.linearise(points, weights, in_variables=True)
+    np.testing.assert_allclose(found.in_parameters.T, points / factors)
+    np.testing.assert_allclose(found.in_variables.T, (weights - 1) / factors)
 
 
 def test_a_likelihood_far_below_the_range_of_floats():
@@ -66,8 +67,8 @@ def test_a_likelihood_far_below_the_range_of_floats():
     ones, function = points.sum(axis=1), function_of(coins(3000, 0.3), log=True)
     expected = ones * math.log(0.3) + (3000 - ones) * math.log(0.7)
     np.testing.assert_allclose(function.values(points, [0.3]), expected, rtol=1e-12)
-    slope = function.gradients(points, [0.3], np.ones(11)).parameters
-    np.testing.assert_allclose(slope, (ones / 0.3 - (3000 - ones) / 0.7).sum(), rtol=1e-12)
+    [slope] = function.linearise(points, [0.3]).in_parameters
+    np.testing.assert_allclose(slope, ones / 0.3 - (3000 - ones) / 0.7, rtol=1e-12)
 
 
 def test_logarithms_of_zero_of_a_negative_value_and_of_nearly_one():
@@ -75,21 +76,20 @@ def test_logarithms_of_zero_of_a_negative_value_and_of_nearly_one():
     found = function.values([[1], [0], [2]], [0.0])
     np.testing.assert_array_equal(found, [-np.inf, 0, np.nan])
     assert function.values([[0]], [1e-30]) == pytest.approx([-1e-30], rel=1e-9, abs=0)
-    assert function.gradients([[1], [0]], [0.0], [0.0, 1.0]).parameters == [-1]
-    assert function.gradients([[1], [0]], [0.0], [1.0, 1.0]).parameters == [np.inf]
+    assert function.linearise([[1], [0]], [0.0]).in_parameters.tolist() == [[np.inf, -1]]
 
 
-def test_the_sum_does_not_depend_on_the_threads():
+def test_many_blocks_on_several_threads():
     kernel, source = positive_definite(12), np.random.default_rng(0)
     function, points = function_of(dpp(kernel), log=True), source.integers(2, size=(9001, 12))
     found = []
     for threads in (1, 3):
         with configured(threads=threads):
-            found.append(function.gradients(points, kernel.ravel(), np.ones(9001)).parameters)
+            found.append(function.linearise(points, kernel.ravel()).in_parameters)
     mixed = points[:, :, None] * (kernel - np.eye(12)) + np.eye(12)
     expected = (points[:, :, None] * np.linalg.inv(mixed).transpose(0, 2, 1)).sum(axis=0)
     assert (found[0] == found[1]).all()
-    assert_close_in_norm(found[0], expected.ravel())
+    assert_close_in_norm(found[0].sum(axis=1), expected.ravel())
 
 
 def test_long_integers_and_fractions_keep_their_meaning():
@@ -97,7 +97,7 @@ def test_long_integers_and_fractions_keep_their_meaning():
     gap = builder.gate(SUB, *builder.variables)
     function = function_of(model_of(builder, builder.gate(MUL, gap, builder.parameters[0]), a=1))
     points = [[2**60 + 1, 2**60], [Fraction(4, 3), Fraction(1, 3)], [1.5, 0.5]]
-    np.testing.assert_allclose(function.gradients(points, [5], [1, 1, 1]).parameters, [3])
+    np.testing.assert_allclose(function.linearise(points, [5]).in_parameters, [[1, 1, 1]])
 
 
 def test_a_pole_in_the_parameters_and_a_parameter_that_is_nan_are_named():
@@ -110,3 +110,13 @@ def test_a_pole_in_the_parameters_and_a_parameter_that_is_nan_are_named():
         function.values([[1]], [1, -1])
     with pytest.raises(InputError, match=r"w\[1\] is nan"):
         function.values([[1]], [1, math.nan])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-160, 1.0, 1e160])
+def test_a_derivative_of_any_size_beside_the_value(scale):
+    builder = Builder(1, 2)
+    (x, a, b), gate = builder.inputs, builder.gate
+    cancelling = gate(SUB, gate(ADD, x, builder.constant(10**12)), builder.constant(10**12))
+    model = model_of(builder, gate(ADD, ONE, gate(MUL, gate(MUL, a, b), cancelling)), w=[1, 1])
+    found = function_of(model).linearise([[0.1]], [0, scale]).in_parameters[:, 0]
+    assert_close_in_norm(found / scale, [0.1, 0])
