@@ -120,7 +120,11 @@ def _leaf(graph: Graph, op: int, index: int) -> str:
 
 def _statements(graph: Graph) -> Iterator[str]:
     """A statement for each gate."""
-    yield "    (void)x;\n" + "    (void)parameters;\n" * bool(graph.parameter_count)
+    is_variable = graph.left[graph.op == VAR] < graph.variable_count
+    if not is_variable.any():  # compilers warn of an argument that is never used
+        yield "    (void)x;\n"
+    if graph.parameter_count and is_variable.all():
+        yield "    (void)parameters;\n"
     values: list[str] = []
     for node, op, a, b in nodes(graph):
         values.append(_leaf(graph, op, a) if is_leaf(op) else f"g{node}")

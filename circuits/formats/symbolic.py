@@ -101,7 +101,8 @@ def _nested(graph: Graph, inputs: Sequence[Any], deepest: float = inf, largest: 
 
     for _, op, a, b in nodes(graph):
         kind = None if op in (VAR, CONST) else Add if is_additive(op) else Mul
-        parts, depth = [], 0
+        parts: list[Any] = []
+        depth = 0
         for operand, is_inverse in ((a, False), (b, op in (SUB, DIV))) if kind else ():
             if kinds[operand] is kind and uses[operand] == 1 and not is_inverse:
                 more, below = values[operand], depths[operand]

@@ -108,7 +108,7 @@ class _Scanner:
     def _statements(self, block: str) -> Iterator[_Statement]:
         allowed = ("type",) if block == "variable" else ("row", "table", "default")
         for match in _STATEMENT.finditer(self._text, self._position):
-            kind = match.lastgroup
+            kind = str(match.lastgroup)
             if kind in allowed:
                 label = match["label"] or match["count"] or ""
                 yield _Statement(kind, match[kind], label, match.end("start"))
@@ -155,8 +155,8 @@ class _Reader:
         if len(states) != int(count) or not states:
             cause = f"{shown(name)} declares {count} states and lists {len(states)}"
             raise self._error(cause, position)
-        if cause := repeated_name(states, f"states of {shown(name)}"):
-            raise self._error(cause, position)
+        if repeated := repeated_name(states, f"states of {shown(name)}"):
+            raise self._error(repeated, position)
         self._domains[name] = {state: index for index, state in enumerate(states)}
         self._positions[name] = block.position
 

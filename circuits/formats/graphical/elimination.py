@@ -7,7 +7,7 @@ that variable's bucket, sums the variable out, and puts the result in a later bu
 variable's indicators enter once, so the circuit is syntactically multilinear.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from math import prod
 
 import numpy as np
@@ -51,14 +51,17 @@ class Elimination:
         self._most_gates = 5 * sum(self.network.sizes)  # an indicator takes five at most
         for step, bucket in enumerate(waiting[:-1]):
             bucket.sort(key=lambda part: (self._entries(part[0]), part[0]))
-            joined = {other for scope, _ in bucket for other in scope} - {step}
-            scope = tuple(sorted(joined, reverse=True))
+            joined = {step}
+            for own, _ in bucket:  # each part costs a product for each entry so far
+                joined.update(own)
+                self._most_gates += self._entries(joined)
+            self._most_gates += self._entries(joined)  # and the last a sum too
+            scope = tuple(sorted(joined - {step}, reverse=True))
             waiting[scope[-1] if scope else -1].append((scope, step))
-            self._most_gates += (len(bucket) + 2) * self._entries((*scope, step))
         self._most_gates += len(waiting[-1])
         self.buckets = [[part for _, part in bucket] for bucket in waiting]
 
-    def _entries(self, scope: Sequence[int]) -> int:
+    def _entries(self, scope: Iterable[int]) -> int:
         return prod(self.sizes[step] for step in scope)
 
     def graph(self) -> Graph:

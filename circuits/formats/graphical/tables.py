@@ -39,7 +39,7 @@ class Tables:
     """A graph that starts as `leaves`, a builder's snapshot, and gets at most `bound` gates."""
 
     def __init__(self, leaves: Graph, bound: int) -> None:
-        self._leaves, self._size = leaves, len(leaves)
+        self._leaves, self._size, self._bound = leaves, len(leaves), bound
         capacity = min(len(leaves) + min(bound, settings().max_gates), _MAX_NODES)
         op, left, right = (np.empty(capacity, array.dtype) for array in leaves.arrays)
         op[: self._size], left[: self._size], right[: self._size] = leaves.arrays
@@ -82,7 +82,8 @@ class Tables:
 
     def _grown(self, size: int) -> None:
         if size < 0:
-            raise limit_error("max_gates", "the compiled network has too many gates")
+            cause = f"the network's circuit has too many gates, up to {self._bound:,}"
+            raise limit_error("max_gates", cause)
         self._size = size
 
 

@@ -126,7 +126,8 @@ class Draft:
         lost = unused & is_gate[:-1]
         if rows.ends_abruptly and is_gate[-1] and unused.any():
             (word,) = rows.texts(rows.first[-1:] + rows.lengths[-1] - 1)
-            lost[unused] |= np.char.startswith(ids[:-1][unused].astype(str), word)
+            spelled = ids[:-1][unused].astype(str)
+            lost[unused] |= np.char.startswith(spelled, word) & (spelled != word)
         if lost.any():
             row = int(np.flatnonzero(lost)[-1])
             cause = f"node {ids[row]} does not lead to the last node"

@@ -23,7 +23,7 @@ from circuits.properties.trials import random_lines
 from circuits.support.kernels import Array
 from circuits.support.rationals import to_rational
 from circuits.support.settings import limit_error, settings
-from circuits.support.wording import option
+from circuits.support.wording import counted, option
 
 _ROUNDED = "each parameter is a logarithm, and became the float nearest to its exponential"
 # Juice keeps logarithms in float32, and some writers print six decimals. So a logarithm of 1 can be
@@ -87,6 +87,8 @@ def read_psdd(request: Request) -> DescribedGraph:
     if claimed is None or claimed > len(rows):
         _check_whole(formula, covered, claimed, elements=len(owners), is_n_inferred=bool(notes))
     _check_last_weight(rows, logs[owners == len(rows) - 1])
+    if left_out := len(variables) - covered:
+        notes.append(f"the diagram leaves out {counted(left_out, 'variable')}; each doubles its sum")
     # A mixture of distributions is one whether or not they overlap.
     return polynomials.circuit([*notes, _ROUNDED], exclusive=formula.is_or)
 
