@@ -88,7 +88,9 @@ def read_psdd(request: Request) -> DescribedGraph:
         _check_whole(formula, covered, claimed, elements=len(owners), is_n_inferred=bool(notes))
     _check_last_weight(rows, logs[owners == len(rows) - 1])
     if left_out := len(variables) - covered:
-        notes.append(f"the diagram leaves out {counted(left_out, 'variable')}; each doubles its sum")
+        notes.append(
+            f"the diagram leaves out {counted(left_out, 'variable')}; each doubles its sum"
+        )
     # A mixture of distributions is one whether or not they overlap.
     return polynomials.circuit([*notes, _ROUNDED], exclusive=formula.is_or)
 
