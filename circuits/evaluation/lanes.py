@@ -26,9 +26,9 @@ from circuits.support.vectors import WIDTH, load, number_access, store, whole_ve
 
 SLICE = 1 << 27  # steps in one kernel call: Ctrl-C then waits for a few hundredths of a second
 
-# Wide blocks hide latency and Python's overhead. So many lanes, if they fit in so many cells: those
-# of the second cache level, of the third, and of 128 MB.
-_WIDTHS = (4096, 1 << 15), (64, 1 << 20), (32, 1 << 24)
+# Wide blocks hide latency and Python's overhead, while their numbers stay in a cache. These pairs
+# were measured best: at most so many lanes, if they fit in so many cells (256 kB to 128 MB).
+_WIDTHS = (4096, 1 << 15), (128, 1 << 18), (64, 1 << 20), (32, 1 << 24)
 _THREADED_STEPS = 1 << 23  # a millisecond, which is ten times the cost of starting threads
 _CHUNK_CELLS = 1 << 20  # inputs that are held at once: 8 MB
 _CHUNK_STEPS = 1 << 31  # between reports of progress: a few tenths of a second
