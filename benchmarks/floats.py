@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import circuits
 from benchmarks.harness import Quantity, Race, Row, best_times
 from benchmarks.workloads import CNF_SIZES, sdd_file
-from circuits.ir.operations import CONST, OPERATIONS, VAR
+from circuits.evaluation.fold import fold_outputs
 from circuits.support.kernels import Array
 
 POINTS = 1024
@@ -53,14 +55,10 @@ def compiled_by_symengine(variables: int) -> tuple[Callable[[Array], Array], flo
     import symengine
 
     graph = circuits.load(sdd_file(variables)).graph
-    symbols, nodes = symengine.symbols([f"v{index}" for index in range(variables)]), []
-    for op, a, b in zip(*(array.tolist() for array in graph.arrays), strict=True):
-        if op in (VAR, CONST):
-            nodes.append(symbols[a] if op == VAR else symengine.sympify(str(graph.constants[a])))
-        else:
-            nodes.append(OPERATIONS[op](nodes[a], nodes[b]))
+    symbols = symengine.symbols([f"v{index}" for index in range(variables)])
+    [output] = fold_outputs(graph, symbols, [symengine.sympify(str(c)) for c in graph.constants])
     start = time.process_time()
-    compiled = symengine.Lambdify(symbols, nodes[graph.output], backend="llvm", cse=True)
+    compiled = symengine.Lambdify(symbols, output, backend="llvm", cse=True)
     return compiled, time.process_time() - start
 
 
@@ -77,13 +75,18 @@ def set_up(variables: int) -> Quantity:
     return Quantity(time.process_time() - start, "s", compiled_by_symengine(variables)[1])
 
 
-def extracted_dpp(n: int) -> Quantity:
+def saved_dpp(n: int) -> Race:
     import extractor
     import realram
 
-    circuit = extractor.extract(realram.load("dpp").bind(n=n))
-    (seconds,) = best_times([partial(circuit.evaluate, batch(n))])
-    return Quantity(seconds / circuit.gates / POINTS * 1e9, "ns a gate and point")
+    program = realram.load("dpp").bind(n=n)
+    with TemporaryDirectory() as folder:
+        extractor.extract(program).save(path := Path(folder, "dpp.circuit"))
+        circuit = circuits.load(path)
+    ours, theirs = (
+        partial(each.evaluate, batch(n)) for each in (circuit, extractor.model(program))
+    )
+    return Race(ours, theirs, close)
 
 
 ROWS = [
@@ -94,4 +97,11 @@ ROWS = [
         ("Set-up for floats", set_up, "SymEngine, LLVM", 100),
     ]
     for variables in CNF_SIZES
-] + [Row("1,024 float points, extracted DPP, n = 20", partial(extracted_dpp, 20))]
+] + [
+    Row(
+        "1,024 float points, saved DPP circuit, n = 20",
+        partial(saved_dpp, 20),
+        "the program as a model",
+        0.5,
+    )
+]

@@ -53,7 +53,7 @@ def primes_for(bits: int) -> int:
     return (bits + 2 * GAP) // (PRIME_BITS - 1) + 1 + CONFIRMING
 
 
-def reconstructed(evaluate: Evaluate, bits: int, draw: int = 1) -> list[fmpq]:
+def reconstructed(evaluate: Evaluate, bits: int, draw: int) -> list[fmpq]:
     """The values behind `evaluate`, which are expected to have about `bits` bits.
 
     `draw` is a digest of all that they depend on.
@@ -89,7 +89,7 @@ class _Residues:
 class Reconstruction:
     """Exact values from more and more of their residues. `draw` is a digest of the input."""
 
-    def __init__(self, draw: int = 1) -> None:
+    def __init__(self, draw: int) -> None:
         self._guessing, self._confirming = _Residues(_SHARED_DRAW), _Residues(draw)
         self._denominator = fmpz(1)
         self.values: list[Any] = []  # None where no value fits yet

@@ -27,7 +27,7 @@ class Line(NamedTuple):
     direction: Array
 
 
-def random_lines(input_count: int, draw: int = 0) -> Iterator[Line]:
+def random_lines(input_count: int, draw: int) -> Iterator[Line]:
     """Enough independent lines that all of them mislead with probability below 2^-64.
 
     `draw` is a digest of what is tested.

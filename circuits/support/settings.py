@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from hashlib import sha256
 from zlib import crc32
 
 import numpy as np
 
 from circuits.support.errors import InputError, LimitError, RealramError
-from circuits.support.wording import option
+from circuits.support.wording import option, suggestion
 
 _declared: dict[str, int] = {}
 
@@ -29,15 +29,19 @@ class Settings:
 
     seed: int = 0
     threads: int = _usable_cores()
-    max_nesting: int = 200
-    max_call_depth: int = 1_000_000
-    max_steps: int = 10_000_000_000
-    max_memory: int = 100_000_000
-    max_gates: int = 50_000_000
-    max_bits: int = 1 << 26
-    max_width: int = 22
+    max_memory: int = 100_000_000  # cells of 8 bytes, so under a gigabyte
+    max_gates: int = 50_000_000  # about 2 GB while a graph is built
+    max_bits: int = 1 << 26  # a gcd of numbers this long takes about a minute
+    max_width: int = 22  # a table of 2^23 entries, which is millions of gates
+    declared: tuple[tuple[str, int], ...] = ()  # changes to the limits of `declare_limits`
+
+    def __getattr__(self, name: str) -> int:
+        if name not in _declared:
+            raise AttributeError(name)
+        return dict(self.declared).get(name, _declared[name])
 
 
+_OWN = [field.name for field in fields(Settings) if field.name != "declared"]
 _current = ContextVar("settings", default=Settings())  # noqa: B039 (frozen, so safe to share)
 
 
@@ -53,7 +57,11 @@ def configured(**changes: int | None) -> Iterator[None]:
         least = 1 if name == "threads" else 0
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
-    with in_force(replace(settings(), **given)):
+    own = {name: int(given.pop(name)) for name in _OWN if name in given}
+    for name in given:
+        _check_declared(name)
+    declared = tuple(sorted((dict(settings().declared) | given).items()))
+    with in_force(replace(settings(), **own, declared=declared)):
         yield
 
 
@@ -68,8 +76,22 @@ def in_force(whole: Settings) -> Iterator[None]:
 
 
 def declare_limits(**defaults: int) -> None:
-    """Add the limits of a package that builds on this one. They then act like the others."""
+    """Add the limits of a package that builds on this one. They then act like the others.
+
+    The package names itself in the entry points "circuits.limits", so that its limits can be set
+    before it is imported.
+    """
     _declared.update(defaults)
+
+
+def _check_declared(name: str) -> None:
+    if name not in _declared:
+        from importlib.metadata import entry_points
+
+        for package in entry_points(group="circuits.limits"):
+            package.load()
+    if name not in _declared:
+        raise InputError(f"there is no setting {name!r}{suggestion(name, [*_OWN, *_declared])}")
 
 
 def past_limit(limit: str, cause: str) -> str:

@@ -1,4 +1,5 @@
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -82,3 +83,15 @@ def test_text_loses_its_mark_and_carriage_returns(old):
     old.write_bytes(b"a\n\xe9")
     with pytest.raises(InputError, match=r"old\.txt:2: .*UTF-8"):
         read_text(old)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere, a process cannot catch its termination")
+def test_termination_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "a.txt").write_text("old")
+    script = f"""import signal
+from circuits.support.files import written
+with written({str(tmp_path / "a.txt")!r}) as file:
+    file.write(b"new")
+    signal.raise_signal(signal.SIGTERM)"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGTERM
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("a.txt", "old")]

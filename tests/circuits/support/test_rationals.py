@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -27,3 +28,18 @@ def test_long_numbers_print():
 
 def test_a_sympy_float_means_the_same_as_its_python_float():
     assert to_text(sympy.Float(0.1 + 0.2)) == to_text("0.30000000000000004")
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.longdouble])
+def test_another_float_means_the_float64_of_the_same_value(kind):
+    number = kind(0.1)
+    assert to_rational(number) == to_rational(float(number)) == to_rational(number * np.float64(1))
+
+
+def test_long_fractions_print_and_so_do_results_from_them():
+    value = to_fraction(to_rational("1e5000") / 3)
+    digits = "1" + "0" * 5000
+    assert isinstance(value, Fraction) and value == Fraction(10**5000, 3)
+    assert (f"{value}", repr([value])) == (f"{digits}/3", f"[Fraction({digits}, 3)]")
+    assert (str(3 * value), str(-1 / value)) == (digits, f"-3/{digits}")
+    assert type(value / value) is Fraction and pickle.loads(pickle.dumps(value)) == value
