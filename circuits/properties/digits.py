@@ -6,7 +6,7 @@ estimate, and a worse point may exist.
 """
 
 from collections.abc import Sequence
-from math import floor, inf, log10, nan
+from math import floor, log10, nan
 
 import numpy as np
 from flint import fmpq
@@ -65,6 +65,7 @@ def float_digits(
     `parameters` are the values of the graph's free parameters. `alternatives` are graphs known to
     compute the same function, such as a circuit's trace; they only make the true values cheaper.
     `thorough` spends about a second on more corners, and on round points, where poles often lie.
+    It also leaves out no point: a value that float64 cannot hold then keeps no digit.
 
     >>> from circuits.ir.builder import Builder
     >>> from circuits.ir.operations import ADD, SUB
@@ -79,13 +80,12 @@ def float_digits(
     sample = _sample(graph.variable_count)
     if thorough:
         sample = np.vstack((_round_points(graph), sample))
-    found = plain_values(graph, sample / _GRID)
     graphs = sorted([graph, *(other.bound(parameters) for other in alternatives)], key=len)
-    true = _true_values(graphs, sample)
-    if np.isnan(true).any():
+    sample, true = _true_values(graphs, sample)
+    zero, fits = true == 0, np.isfinite(true) & (abs(true) >= _LEAST_NORMAL)
+    if np.isnan(true).any() or (thorough and not (zero | fits).all()):
         return 0
-    zero = true == 0
-    fits = np.isfinite(true) & (abs(true) >= _LEAST_NORMAL)
+    found = plain_values(graph, sample / _GRID)
     if not fits.any():
         return MOST_DIGITS if zero.all() and (found == 0).all() else 0
     typical = np.sort(abs(true[fits]))[fits.sum() // 2]
@@ -131,8 +131,8 @@ def _exact_work(graph: Graph, primes: float) -> Work:
     return _EXACT_START + primes * lane_work(graph)
 
 
-def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
-    """The value at each point, rounded to a float; NaN where every graph divides by zero.
+def _true_values(graphs: Sequence[Graph], sample: Array) -> tuple[Array, Array]:
+    """Points of the sample, and their values as floats; NaN where every graph divides by zero.
 
     Ball arithmetic in double-double takes linear time, and certifies most values. The rest are
     computed exactly. An exact value at an inner point has a length that grows with the number of
@@ -148,21 +148,20 @@ def _true_values(graphs: Sequence[Graph], sample: Array) -> Array:
     if ranked("true_values", costs)[0] == "balls":
         for graph in graphs:
             if len(missed := np.flatnonzero(np.isnan(values))):
-                found, settled = enclosures(graph, sample[missed] / _GRID, precise=True).floats()
-                values[missed] = np.where(settled, found, nan)[0]
-        if not values.any():  # p is 0, or too small for floats: one exact value tells which
-            values[-1] = nan
+                balls = enclosures(graph, sample[missed] / _GRID, precise=True)
+                found = balls.floats()[0]
+                found[(found == 0) & (balls.mantissa != 0)] = _UNDERFLOWED
+                values[missed] = np.where(balls.is_accurate(), found, nan)[0]
     spare = max(1, int(costs["balls"] // exact_work))
-    known: dict[bytes, float] = {}
-    for index in np.flatnonzero(np.isnan(values)).tolist():
-        if index >= len(sample) - _INNER_POINTS and (spare := spare - 1) < 0:
-            values[index] = inf  # left out, like a value beyond the range of floats
-            continue
+    missed = np.flatnonzero(np.isnan(values))
+    skipped = missed[missed >= len(sample) - _INNER_POINTS][spare:]
+    known: dict[bytes, float] = {}  # with few variables, corners repeat
+    for index in np.setdiff1d(missed, skipped).tolist():
         key = sample[index].tobytes()
         if key not in known:
             known[key] = _exact_value(graphs, sample[index])
         values[index] = known[key]
-    return values
+    return np.delete(sample, skipped, axis=0), np.delete(values, skipped)
 
 
 def _exact_value(graphs: Sequence[Graph], point: Array) -> float:

@@ -30,6 +30,7 @@ from circuits.ir.graph import Graph
 from circuits.ir.operations import VAR
 from circuits.ir.reverse import gradient
 from circuits.support.cost import Budget, Work, ranked
+from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from circuits.support.settings import random_source
 
@@ -197,6 +198,9 @@ def layers(cuts: Cuts, primes: Array, widest: float = inf) -> Iterator[Array]:
         if batch is not None:
             x = cuts.points(0)[1, cut, : batch.values.shape[2]].repeat(batch.values.shape[3])
             batch = batch._replace(vectors=_advanced(batch.vectors, layer, x, primes))
+    # The first prefix is now a whole point, at which the product of the layers must be p.
+    if (cuts.entries(primes, range(1), range(1), cuts.count)[0, :, 0] != vectors[:, 0]).any():
+        raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
 
 
 def least_work(cuts: Cuts, width: int) -> Work:

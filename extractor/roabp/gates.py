@@ -6,12 +6,13 @@ states or the sums, whichever are fewer, and sums share the terms that they have
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpq_mat
 
 from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.graph import Graph
@@ -23,7 +24,8 @@ from circuits.support.kernels import Array
 # layers with structure, and on large dense ones it would take long to find nothing.
 _MOST_PAIRS = 400
 # The layers of one program are alike, so a few entries of a few layers show what suits them all.
-_SAMPLED_LAYERS, _SAMPLED_ENTRIES = 3, 40
+# One layer in eight is sampled, which keeps the choice cheaper than the building.
+_SAMPLED_LAYERS, _SAMPLED_ENTRIES, _LAYERS_PER_SAMPLE = 3, 32, 8
 
 
 class Layer(NamedTuple):
@@ -33,42 +35,67 @@ class Layer(NamedTuple):
     rows: int
     columns: int
 
+    @classmethod
+    def of(cls, constant: fmpq_mat, slope: fmpq_mat) -> "Layer":
+        pairs = enumerate(zip(constant.entries(), slope.entries(), strict=True))
+        entries = tuple((*divmod(cell, slope.ncols()), a, b) for cell, (a, b) in pairs if a or b)
+        return cls(entries, slope.nrows(), slope.ncols())
+
+    def matrices(self) -> tuple[fmpq_mat, fmpq_mat]:
+        """The matrix of all a, and that of all b."""
+        constant, slope = fmpq_mat(self.rows, self.columns), fmpq_mat(self.rows, self.columns)
+        for row, column, a, b in self.entries:
+            constant[row, column], slope[row, column] = a, b
+        return constant, slope
+
     def transposed(self) -> "Layer":
         return Layer(tuple((k, j, a, b) for j, k, a, b in self.entries), self.columns, self.rows)
 
 
-Form = tuple[fmpq, fmpq]  # u + v·x
-Split = Callable[[fmpq, fmpq], Iterable[tuple[Form, fmpq]]]
 Sum = dict[int, fmpq]  # the coefficient of each node
-
-_UNIT, _X, _COMPLEMENT = (fmpq(1), fmpq(0)), (fmpq(0), fmpq(1)), (fmpq(1), fmpq(-1))
-
-
-def _monomials(a: fmpq, b: fmpq) -> Iterable[tuple[Form, fmpq]]:
-    return (_UNIT, a), (_X, b)
+Split = Callable[[Builder, int, fmpq, fmpq], Sum]  # a + b·x as a sum of multiples of forms
+_UNIT = fmpq(1)
 
 
-def _literals(a: fmpq, b: fmpq) -> Iterable[tuple[Form, fmpq]]:
-    return ((_COMPLEMENT, a), (_X, a + b)) if b else ((_UNIT, a),)
+def _literals(builder: Builder, x: int, a: fmpq, b: fmpq) -> Sum:
+    return {builder.gate(SUB, ONE, x): a, x: a + b} if b else {ONE: a}
 
 
-def _complements(a: fmpq, b: fmpq) -> Iterable[tuple[Form, fmpq]]:
-    return (_UNIT, a + b), (_COMPLEMENT, -b)
+def _monomials(builder: Builder, x: int, a: fmpq, b: fmpq) -> Sum:
+    return {ONE: a, x: b}
 
 
-def _whole(a: fmpq, b: fmpq) -> Iterable[tuple[Form, fmpq]]:
+def _complements(builder: Builder, x: int, a: fmpq, b: fmpq) -> Sum:
+    return {ONE: a + b, builder.gate(SUB, ONE, x): -b}
+
+
+def _whole(builder: Builder, x: int, a: fmpq, b: fmpq) -> Sum:
+    """The entry is a form of its own, which equal entries share."""
     if a and b and a + b:
-        return (((a, b), fmpq(1)),) if abs(b) != 1 else (((a / b, fmpq(1)), b),)
-    return _literals(a, b)
+        return {_node(builder, {builder.constant(a): _UNIT, x: b}): _UNIT}
+    return _literals(builder, x, a, b)
 
 
-SPLITS: tuple[Split, ...] = (_literals, _monomials, _complements, _whole)
+def _monic(builder: Builder, x: int, a: fmpq, b: fmpq) -> Sum:
+    """The entry is a multiple of x + a/b, which proportional entries share."""
+    if a and b and a + b:
+        return {builder.gate(ADD, builder.constant(a / b), x): b}
+    return _literals(builder, x, a, b)
+
+
+_SPLITS: tuple[Split, ...] = (_literals, _monomials, _complements, _whole, _monic)
 
 
 def circuit(layers: Sequence[Layer], order: Array) -> Graph:
     """The product of the layers, where layer i reads variable `order[i]`.
 
-    The direction of evaluation and the way to split entries are chosen on a sample of the layers.
+    A layer that is listed several times is turned into gates once.
+
+    >>> one, zero = fmpq(1), fmpq(0)
+    >>> first = Layer(((0, 0, one, -one), (0, 1, zero, one)), 1, 2)  # (1 − x, x)
+    >>> second = Layer(((0, 0, zero, one), (1, 0, one, -one)), 2, 1)
+    >>> circuit([first, second], np.arange(2)).gates  # exclusive or
+    4
     """
     backward, split = _best_option(layers)
     builder, states = Builder(len(order)), np.array([ONE])
@@ -77,10 +104,8 @@ def circuit(layers: Sequence[Layer], order: Array) -> Graph:
         layer = layers[index]
         if id(layer) not in graphs:
             graphs[id(layer)] = _layer_graph(layer.transposed() if backward else layer, split)
-        graph = graphs[id(layer)]
-        states = builder.include(graph, np.append(states, builder.variable(order[index])))[
-            graph.outputs
-        ]
+        graph, inputs = graphs[id(layer)], np.append(states, builder.variable(order[index]))
+        states = builder.include(graph, inputs)[graph.outputs]
     return builder.finish(states)
 
 
@@ -92,51 +117,50 @@ def circuit_work(layers: Sequence[Layer]) -> Work:
 
 def _best_option(layers: Sequence[Layer]) -> tuple[bool, Split]:
     """Whether to evaluate from the last layer to the first, and how to split the entries."""
-    steps = range(1, 2 * _SAMPLED_LAYERS, 2)
-    places = sorted({step * len(layers) // (2 * _SAMPLED_LAYERS) for step in steps})
-    sample = {id(layer): layer for layer in (layers[place] for place in places)}.values()
-    sample = [layer._replace(entries=layer.entries[:_SAMPLED_ENTRIES]) for layer in sample]
+    count = min(_SAMPLED_LAYERS, -(-len(layers) // _LAYERS_PER_SAMPLE))
+    # The offsets keep the sample from meeting one phase of layers that alternate.
+    spread = (
+        layers[(2 * i + 1) * len(layers) // (2 * count) // count * count + i] for i in range(count)
+    )
+    distinct = {id(layer): layer for layer in spread}.values()
+    sample = [layer._replace(entries=layer.entries[:_SAMPLED_ENTRIES]) for layer in distinct]
 
-    def gates(option: tuple[bool, Split]) -> int:
-        backward, split = option
+    @cache
+    def gates(backward: bool, split: Split) -> int:
         graphs = [_layer_graph(each.transposed() if backward else each, split) for each in sample]
-        # The first term of each output costs no sum. Over all layers that is the same either way.
-        return sum(
-            graph.gates + np.count_nonzero(graph.op[graph.outputs] != CONST) for graph in graphs
-        )
+        # The first term of each output needs no sum. Over all layers that evens out, so undo it.
+        return sum(graph.gates + int(np.sum(graph.op[graph.outputs] != CONST)) for graph in graphs)
 
-    split = min(SPLITS, key=lambda split: gates((False, split)))
-    return gates((True, split)) < gates((False, split)), split
+    split = min(_SPLITS, key=lambda split: gates(False, split))
+    return gates(True, split) < gates(False, split), split
 
 
 def _layer_graph(layer: Layer, split: Split) -> Graph:
     """The graph from the states and x to the next states."""
     builder = Builder(layer.rows + 1)
     *states, x = builder.variables.tolist()
-    by_form: dict[Form, list[tuple[int, int, fmpq]]] = defaultdict(list)
+    by_form: dict[int, list[tuple[int, int, fmpq]]] = defaultdict(list)
     for row, column, a, b in layer.entries:
-        for form, coefficient in split(a, b):
+        for form, coefficient in split(builder, x, a, b).items():
             if coefficient:
                 by_form[form].append((row, column, coefficient))
 
-    sums: dict[tuple[int, int], Sum] = defaultdict(dict)  # by column and the node to multiply by
-    for (u, v), terms in by_form.items():
-        factor = _signed(builder, {builder.constant(abs(u)): fmpq(1 if u > 0 else -1), x: v})
-        rows, columns = Counter(t[0] for t in terms), Counter(t[1] for t in terms)
+    # A column has a sum for each form that is still to multiply it. That of ONE is the next state.
+    sums: dict[tuple[int, int], Sum] = defaultdict(dict)
+    for form, terms in by_form.items():
+        rows, columns = Counter(term[0] for term in terms), Counter(term[1] for term in terms)
         for row, column, coefficient in terms:
-            if rows[row] > columns[column] or (
-                rows[row] == columns[column] and len(rows) <= len(columns)
-            ):
-                sums[column, ONE][builder.gate(MUL, factor, states[row])] = coefficient
+            # The product serves a whole row or a whole column: take the one with more terms.
+            if (rows[row], len(columns)) >= (columns[column], len(rows)):
+                sums[column, ONE][builder.gate(MUL, form, states[row])] = coefficient
             else:
-                sums[column, factor][states[row]] = coefficient
-
+                sums[column, form][states[row]] = coefficient
     _share_pairs(builder, list(sums.values()))
-    for (column, factor), terms_of in list(sums.items()):
-        if factor != ONE:
-            sign, node = _up_to_sign(builder, terms_of)
-            sums[column, ONE][builder.gate(MUL, factor, node)] = sign
-    return builder.finish([_signed(builder, sums[column, ONE]) for column in range(layer.columns)])
+    for (column, form), inner in list(sums.items()):
+        if form != ONE:
+            negated, node = _up_to_sign(builder, inner)
+            sums[column, ONE][builder.gate(MUL, form, node)] = -_UNIT if negated else _UNIT
+    return builder.finish([_node(builder, sums[column, ONE]) for column in range(layer.columns)])
 
 
 def _share_pairs(builder: Builder, sums: list[Sum]) -> None:
@@ -146,50 +170,49 @@ def _share_pairs(builder: Builder, sums: list[Sum]) -> None:
     while True:
         uses = defaultdict(list)
         for terms in sums:
-            for (u, a), (v, b) in combinations(sorted(terms.items()), 2):
-                uses[u, v, b / a].append(terms)
-        (u, v, ratio), users = max(
-            uses.items(), key=lambda item: len(item[1]), default=((0, 0, 0), [])
-        )
-        if len(users) < 2:
+            for u, v in combinations(sorted(terms), 2):
+                uses[u, v, _key(terms[v] / terms[u])].append(terms)
+        shared = [pair for pair, users in uses.items() if len(users) > 1]
+        if not shared:
             return
+        u, v, _ = pair = max(shared, key=lambda pair: len(uses[pair]))
+        users = uses[pair]
         # Scale the pair so that most of its uses need no multiplication.
-        if sum(abs(terms[v]) == 1 for terms in users) > sum(abs(terms[u]) == 1 for terms in users):
-            u, v, ratio = v, u, 1 / ratio
-        node = _signed(builder, {u: fmpq(1), v: ratio})
+        if sum((abs(terms[v]) == 1) - (abs(terms[u]) == 1) for terms in users) > 0:
+            u, v = v, u
+        node = _node(builder, {u: _UNIT, v: users[0][v] / users[0][u]})
         for terms in users:
             del terms[v]
-            terms[node] = terms.get(node, 0) + terms.pop(u)
+            terms[node] = terms.pop(u)
 
 
-def _up_to_sign(builder: Builder, terms: Sum) -> tuple[fmpq, int]:
-    """The sum as ±1 times a node. Terms whose coefficients have one size are multiplied once."""
-    by_size: dict[fmpq, list[tuple[bool, int]]] = defaultdict(list)
+def _key(value: fmpq) -> tuple[int, int]:
+    return int(value.p), int(value.q)  # hashes far faster than the fraction
+
+
+def _node(builder: Builder, terms: Sum) -> int:
+    negated, node = _up_to_sign(builder, terms)
+    return builder.gate(SUB, ZERO, node) if negated else node
+
+
+def _up_to_sign(builder: Builder, terms: Sum) -> tuple[bool, int]:
+    """The sum, as (negated, node). Terms whose coefficients have one size are multiplied once."""
+    by_size: dict[tuple[int, int], list[tuple[bool, int]]] = defaultdict(list)
     for node, coefficient in terms.items():
-        if coefficient:
-            by_size[abs(coefficient)].append((coefficient < 0, node))
+        by_size[_key(abs(coefficient))].append((coefficient < 0, node))
     parts = []
     for size, nodes in by_size.items():
-        negative, node = _difference(builder, nodes)
-        if size != 1:
-            negative, node = (
-                False,
-                builder.gate(MUL, builder.constant(-size if negative else size), node),
-            )
-        parts.append((negative, node))
-    negative, node = _difference(builder, parts)
-    return fmpq(-1 if negative else 1), node
+        negated, node = _signed_sum(builder, nodes)
+        if size != (1, 1):
+            factor = abs(terms[nodes[0][1]]) * (-1 if negated else 1)
+            negated, node = False, builder.gate(MUL, builder.constant(factor), node)
+        parts.append((negated, node))
+    return _signed_sum(builder, parts)
 
 
-def _difference(builder: Builder, terms: list[tuple[bool, int]]) -> tuple[bool, int]:
-    """A sum of nodes, some negated, as (negated, node)."""
-    terms = sorted(terms)
-    negated, total = terms[0] if terms else (False, ZERO)
-    for negative, node in terms[1:]:
-        total = builder.gate(ADD if negative == negated else SUB, total, node)
+def _signed_sum(builder: Builder, terms: list[tuple[bool, int]]) -> tuple[bool, int]:
+    """The sum of terms (negated, node), in the same form. It is negated only if all of them are."""
+    (negated, total), *others = sorted(terms) or [(False, ZERO)]
+    for other_negated, node in others:
+        total = builder.gate(ADD if other_negated == negated else SUB, total, node)
     return negated, total
-
-
-def _signed(builder: Builder, terms: Sum) -> int:
-    sign, node = _up_to_sign(builder, terms)
-    return node if sign > 0 else builder.gate(SUB, ZERO, node)

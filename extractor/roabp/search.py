@@ -3,6 +3,7 @@
 1. Find the layers modulo one prime in each order that a probe shows to be narrow. Keep the best.
 2. Put them in every canonical basis, and estimate the size of each from its zeros and ones.
 3. Add primes until the constants of the most promising bases are known, and build their gates.
+   From exact layers, also try the basis of hidden states, and for stability an orthonormal one.
 4. Compare the circuit with the graph at random points. Nothing before this step needs to be right.
 """
 
@@ -31,9 +32,10 @@ from circuits.support.settings import Settings, limit_error, settings
 from extractor.plan import Plan
 from extractor.roabp.bases import BASES, canonical_work
 from extractor.roabp.candidates import Candidate, constant_bits, entries_in
+from extractor.roabp.eigenbasis import eigenbasis_layers, may_have_hidden_states
 from extractor.roabp.gates import Layer, circuit, circuit_work
 from extractor.roabp.orders import orders
-from extractor.roabp.stable import maximal_volume_layers
+from extractor.roabp.stable import orthonormal_layers
 
 # Another plan takes about half a microsecond for each gate. The probe, which is all that a wide
 # polynomial costs, gets a twentieth of that. A polynomial that passes it is likely to win by far.
@@ -44,12 +46,15 @@ _LEAST_SEARCH: Work = 0.1 * SECOND  # less than the command takes to start
 _MOST_SEARCH: Work = 200 * SECOND  # under the default limit on gates; it grows with that limit
 
 _FIRST_WIDTH = 16  # its 256 values cost about as much as the calls that ask for them
-_GATES_PER_STATE = 4  # few programs need fewer, so a rival of this size is not worth a long search
+# A search that is not quick is skipped if a close rival has few gates for each state: no more than
+# a dense layer, or than four times the three gates of a sparse one.
+_QUICK: Work = 10_000
+_GATES_PER_STATE = 12
 _SHARING = 0.6  # the least part of the estimated gates that remained after sharing, in our trials
 _BUILT_AT_ONCE = 3  # the estimates rank the bases well, but not exactly
 # Constants that pass 8 primes grow with n, and do so in most bases: follow only the best of them.
 _MANY_PRIMES, _FOLLOWED = 8, 2
-_PRECISIONS = (128, 1024)  # bits of a stable basis: ample for most, then the whole range of floats
+_PRECISIONS = (256, 2048)  # bits of a stable basis: ample for most, then the whole range of floats
 
 
 class _Ordering(NamedTuple):
@@ -116,6 +121,9 @@ class _Search:
         self.prime = primes(1, graph.digest)
         self.best: Plan | None = None
         self.unstable: list[tuple[list[Layer], Array]] = []  # exact layers, and their order
+        self.eigenbasis_is_due = False
+        # A rival about as small as the graph is hard to beat, so only a quick search tries hard.
+        self.has_close_rival = not required and budget <= 2 * graph.gates
         # What a refusal reports: the greatest width seen, and the least size predicted.
         self.width, self.least_size = 1, inf
 
@@ -126,7 +134,7 @@ class _Search:
             if ordering := self._narrowest_order():
                 self._try_canonical_bases(ordering)
                 if self.best is None and self.unstable:
-                    self._try_maximal_volume(ordering)
+                    self._try_orthonormal_bases(ordering)
         if self.best is None and self.required:
             raise self._refusal()
         return self.best
@@ -175,11 +183,13 @@ class _Search:
         if width == 0 or cuts.count == 0:
             return []
         needed = least_work(cuts, width)
-        is_futile = (
-            needed > _LEAST_SEARCH / 4 and self.budget < _GATES_PER_STATE * width * cuts.count
-        )
-        if width > widest or needed > self.work.left or (is_futile and not self.required):
+        if width > widest or needed > self.work.left:
             return None
+        self.has_close_rival &= needed > _QUICK
+        if self.has_close_rival:
+            dense = 2 * width + 1
+            if self.budget < min(dense, _GATES_PER_STATE) * width * cuts.count:
+                return None
         found = list(layers(cuts, self.prime, widest))
         self.width = max(self.width, *(layer.shape[3] for layer in found))
         return found if found[-1].shape[3] <= widest else None
@@ -198,8 +208,11 @@ class _Search:
             for basis, entries in entries_in(bases, ordering.layers, self.prime)
         ]
         count = 1
+        self.eigenbasis_is_due = may_have_hidden_states(ordering.layers, self.prime)
         while candidates := self._build_known(candidates, ordering):
             if count >= _MANY_PRIMES:
+                if self.unstable:  # an orthonormal basis is the better hope
+                    return
                 candidates = candidates[:_FOLLOWED]
             # A round has a fixed cost in Python, so each at least doubles the primes.
             fresh = primes(max(2 * count, 4), self.graph.digest)[count:]
@@ -216,23 +229,42 @@ class _Search:
         """Build the best of those whose constants are known, and return those worth more primes."""
         waiting, built = [], 0
         for candidate in sorted(candidates, key=lambda candidate: candidate.size):
-            hope = candidate.size - (1 - _SHARING) * candidate.gates
-            if hope > self.budget:
+            if self._hope(candidate, ordering) > self.budget:
                 self.least_size = min(self.least_size, candidate.size)
             elif not candidate.looks_complete:
                 waiting.append(candidate)
             elif built < _BUILT_AT_ONCE or (self.best is None and self.stable):
-                ordering.cuts.spend(candidate.completion_work)
-                exact = candidate.exact_layers()
-                order = ordering.order[:: -1 if candidate.basis.backward else 1]
-                gates = None if exact is None else self._build(exact, order, ordering)
+                gates = self._build_candidate(candidate, ordering)
                 if gates is None:
                     waiting.append(candidate)
-                else:  # where sharing saved nothing, the estimates are exact enough to rank by
+                else:  # where sharing saved under a tenth, the estimates are good enough to rank by
                     built += 1 if gates < 0.9 * candidate.gates else _BUILT_AT_ONCE
         if self.best is not None:  # more primes cost as much again: they must promise a tenth less
             waiting = [candidate for candidate in waiting if candidate.size < 0.9 * self.budget]
         return waiting
+
+    def _build_candidate(self, candidate: Candidate, ordering: _Ordering) -> int | None:
+        """Offer what comes of a candidate, and return its gates; None if it needs more primes."""
+        ordering.cuts.spend(candidate.completion_work)
+        if (exact := candidate.exact_layers()) is None:
+            return None
+        order = ordering.order[:: -1 if candidate.basis.backward else 1]
+        if self.eigenbasis_is_due:  # any exact layers lead to the same hidden states
+            self.eigenbasis_is_due = False
+            if hidden := eigenbasis_layers(exact, ordering.cuts.spend, balanced=self.stable):
+                self._build(hidden, order, ordering)
+            if self._hope(candidate, ordering) > self.budget:
+                self.least_size = min(self.least_size, candidate.size)
+                return candidate.gates
+        return self._build(exact, order, ordering)
+
+    def _hope(self, candidate: Candidate, ordering: _Ordering) -> float:
+        """The least size that may come of a candidate."""
+        if self.has_close_rival:
+            return candidate.size
+        if self.eigenbasis_is_due:
+            return sum(layer.shape[3] for layer in ordering.layers)
+        return candidate.size - (1 - _SHARING) * candidate.gates
 
     def _build(self, exact: list[Layer], order: Array, ordering: _Ordering) -> int | None:
         """Offer the circuit of these layers, and return its gates; None if it is not p's."""
@@ -262,16 +294,13 @@ class _Search:
             self.best, self.budget = plan, plan.size - 1
         return True
 
-    def _try_maximal_volume(self, ordering: _Ordering) -> None:
+    def _try_orthonormal_bases(self, ordering: _Ordering) -> None:
         exact, order = self.unstable[0]
         mirrored = [layer.transposed() for layer in reversed(exact)], order[::-1]
         for precision in _PRECISIONS:
             for source, its_order in ((exact, order), mirrored):
-                self._build(
-                    maximal_volume_layers(source, precision, ordering.cuts.spend),
-                    its_order,
-                    ordering,
-                )
+                if found := orthonormal_layers(source, precision, ordering.cuts.spend):
+                    self._build(found, its_order, ordering)
                 if self.best is not None:
                     return
 

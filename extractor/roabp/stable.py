@@ -1,9 +1,10 @@
 """A basis in which a branching program keeps its digits in floats.
 
-A canonical basis takes the first independent states. They can be nearly dependent, and then the
-others are differences of huge multiples of them. Here each cut takes the states whose matrix has
-nearly the greatest volume. By Cramer's rule, every other state is then a combination of them with
-small coefficients (Goreinov and Tyrtyshnikov, 2001), so rounding errors are not magnified.
+A canonical basis takes the first independent states. They can be nearly dependent, and then values
+are differences of huge multiples of them. Here the states of each cut, as functions on the corners
+of the earlier variables, are made nearly orthonormal. No layer then magnifies a rounding error
+(Oseledets, 2011, on tensor trains). The change of basis is rounded, which keeps it short, and then
+applied exactly, so the polynomial stays the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,69 +14,70 @@ from flint import fmpq, fmpq_mat
 from circuits.support.cost import Work
 from extractor.roabp.gates import Layer
 
-_LARGEST_COEFFICIENT = 2  # each exchange then doubles the volume, so there are few of them
-# The exact states grow longer at every cut. They are rounded once they pass this many times the
-# precision, which makes that one layer dense and keeps all constants short.
-_GROWTH = 4
+_ORTHOGONAL_BITS = 6  # states that are orthogonal to a few percent are as stable as exact ones
 
 
-def maximal_volume_layers(
+def orthonormal_layers(
     layers: Sequence[Layer], precision: int, spend: Callable[[Work], None]
-) -> list[Layer]:
-    """Layers with exactly the same product, in a basis that is right to `precision` bits."""
-    found = []
-    states = fmpq_mat([[1]])  # the new states, in the old basis
+) -> list[Layer] | None:
+    """Layers with the same product; None if `precision` bits cannot tell the states apart."""
+    found: list[Layer] = []
+    gram = change = earlier = fmpq_mat([[1]])  # `gram` holds the inner products of the old states
     for index, layer in enumerate(layers):
-        at_0, at_1 = fmpq_mat(layer.rows, layer.columns), fmpq_mat(layer.rows, layer.columns)
-        for row, column, a, b in layer.entries:
-            at_0[row, column], at_1[row, column] = a, a + b
-        candidates = fmpq_mat((states * at_0).tolist() + (states * at_1).tolist())
-        if index < len(layers) - 1:  # the last cut has one state, which is p itself
-            states = _shortened(_dominant_rows(candidates, spend), precision)
-            candidates *= states.inv()
-        rows = candidates.tolist()
-        entries = (
-            (row, column, a, other - a)
-            for row in range(layer.rows)
-            for column, (a, other) in enumerate(zip(rows[row], rows[layer.rows + row], strict=True))
-            if a or other
-        )
-        found.append(Layer(tuple(entries), layer.rows, layer.columns))
+        spend(200 + 10 * layer.columns**2 + layer.columns**3 * precision / 50)  # measured
+        constant, slope = layer.matrices()
+        before, earlier = earlier, change
+        if index == len(layers) - 1:  # the last cut has one state, which is p itself
+            change = fmpq_mat([[1]])
+        else:
+            at_0, at_1 = (part.transpose() * gram * part for part in (constant, constant + slope))
+            gram = _shortened(at_0 + at_1, precision)
+            if (change := _orthonormalising(gram, precision)) is None:
+                return None
+        if index and layer is layers[index - 1] and before == earlier == change:
+            found.append(found[-1])
+        else:
+            inverse = earlier.inv()
+            found.append(Layer.of(inverse * constant * change, inverse * slope * change))
     return found
 
 
-def _dominant_rows(matrix: fmpq_mat, spend: Callable[[Work], None]) -> fmpq_mat:
-    """As many rows as there are columns, of which all rows are small combinations."""
-    rows, width = matrix.tolist(), matrix.ncols()
-    echelon = matrix.transpose().rref()[0].tolist()
-    chosen = [next(index for index, value in enumerate(row) if value) for row in echelon]
-    while True:
-        spend(50 + 20 * width**2 + width**4 / 4)  # measured, on entries of a few hundred bits
-        square = fmpq_mat([rows[index] for index in chosen])
-        sizes = [abs(value) for value in (matrix * square.inv()).entries()]
-        largest = max(sizes)
-        if largest <= _LARGEST_COEFFICIENT:
-            return square
-        row, column = divmod(sizes.index(largest), width)
-        chosen[column] = row
-
-
-def _shortened(states: fmpq_mat, precision: int) -> fmpq_mat:
-    """The matrix itself if it is short; else rounded, and scaled to a size near 1."""
-    entries = states.entries()
-    if max(value.height_bits() for value in entries) <= _GROWTH * precision:
-        return states
-    top = max(_exponent(value) for value in entries if value)
-    while True:
-        units = [fmpq(2) ** (_exponent(value) - precision) for value in entries]
-        rounded = [
-            (value / unit).round() * unit for value, unit in zip(entries, units, strict=True)
+def _orthonormalising(gram: fmpq_mat, precision: int) -> fmpq_mat | None:
+    """A short triangular V for which Vᵀ · gram · V is near the identity, by Gram and Schmidt."""
+    size = gram.nrows()
+    # Elimination on (gram | I) leaves the squared lengths on the diagonal, and Vᵀ on the right.
+    rows = [row + [fmpq(int(i == j)) for j in range(size)] for i, row in enumerate(gram.tolist())]
+    columns = []
+    for k, row in enumerate(rows):
+        if row[k] <= 0:
+            return None
+        for other in rows[k + 1 :]:
+            factor = other[k] / row[k]
+            for j in range(k + 1, size + k + 1):
+                value = other[j] - factor * row[j]
+                other[j] = _rounded(value, _exponent(value) - precision)
+        length = _exponent(row[k]) // 2
+        units = (length - _exponent(gram[j, j]) // 2 - _ORTHOGONAL_BITS for j in range(size))
+        column = [
+            _rounded(value, min(unit, 0) if j == k else unit)
+            for j, (value, unit) in enumerate(zip(row[size:], units, strict=True))
         ]
-        result = fmpq_mat(states.nrows(), states.ncols(), rounded) / fmpq(2) ** top
-        if result.det():
-            return result
-        precision *= 2
+        columns.append([value / fmpq(2) ** length for value in column])
+    return fmpq_mat(columns).transpose()
+
+
+def _shortened(matrix: fmpq_mat, precision: int) -> fmpq_mat:
+    """The matrix scaled to a largest entry of 1, with `precision` bits in each entry."""
+    entries = (matrix / max(matrix.entries())).entries()
+    rounded = [_rounded(value, _exponent(value) - precision) for value in entries]
+    return fmpq_mat(matrix.nrows(), matrix.ncols(), rounded)
+
+
+def _rounded(value: fmpq, exponent: int) -> fmpq:
+    unit = fmpq(2) ** exponent
+    return (value / unit).round() * unit
 
 
 def _exponent(value: fmpq) -> int:
+    """The logarithm of the value's size to base 2, give or take 1."""
     return int(value.p.bit_length() - value.q.bit_length())

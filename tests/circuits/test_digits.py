@@ -84,6 +84,7 @@ def test_leaving_the_range_on_the_way_keeps_no_digit(strategy, scale):
 def test_values_beyond_the_range_are_left_out(strategy):
     some, every = Builder(1100), Builder(1100)
     assert float_digits(some.finish(product(some, 1))) >= 13
+    assert float_digits(some.finish(product(some, 1)), thorough=True) == 0
     assert float_digits(every.finish(product(every, 2))) == 0
     assert float_digits(every.finish(every.fold(MUL, every.variables))) == 15  # 1 at one corner
     assert float_digits(every.finish(product(every, fmpq(-1, 2)))) == 0

@@ -1,17 +1,18 @@
 import random
 from math import comb
 
+import numpy as np
 import pytest
 from flint import fmpq
 
 import realram
 from circuits.evaluation.exact import exact_values
-from circuits.ir.builder import ONE, Builder
+from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.properties import is_syntactically_multilinear
 from circuits.properties.digits import STABLE_DIGITS, float_digits
 from circuits.support.cost import using
-from circuits.support.errors import InputError, LimitError
+from circuits.support.errors import ComputationError, InputError, LimitError
 from circuits.support.settings import configured
 from extractor.branch import generic_trace
 from extractor.roabp import roabp_plan
@@ -46,7 +47,7 @@ def scalar_filter(n):
 
 
 def mixture(n, components):
-    """A sum of products. Its first independent states are nearly dependent."""
+    """A sum of products."""
     builder, source = Builder(n), random.Random(0)
     products = []
     for _ in range(components):
@@ -54,6 +55,24 @@ def mixture(n, components):
         factors = builder.gates(ADD, ONE, builder.gates(MUL, slopes, builder.variables))
         products.append(builder.fold(MUL, factors))
     return builder.finish(builder.fold(ADD, products))
+
+
+def ring_walk(n, count, hidden=True):
+    """A slow walk on a ring. x scales the `hidden` states, or else only some of their moves."""
+    builder = Builder(n)
+    gates, states = builder.gates, np.array([ONE] + [ZERO] * (count - 1))
+    weights = [builder.constant(fmpq(100 + j * j, 400)) for j in range(count)]
+    small = builder.constant(fmpq(1, 100))
+    for x in builder.variables:
+        scaled = gates(MUL, states, gates(ADD, x, weights))
+        moves = gates(ADD, np.roll(scaled, 1), np.roll(scaled if hidden else states, -1))
+        states = gates(ADD, scaled, gates(MUL, small, moves))
+    return builder.finish(builder.fold(ADD, states))
+
+
+def agree_inside(first, second):
+    point = [fmpq(i + 2, 7) for i in range(first.variable_count)]
+    return exact_values(first, point) == exact_values(second, point)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -131,8 +150,7 @@ def test_the_budget_bounds_the_size():
 def test_a_wide_polynomial_is_given_up_unless_it_is_required():
     graph = trace("dpp", n=12)
     assert roabp_plan(graph, 5_000) is None
-    point = [fmpq(i + 2, 7) for i in range(12)]
-    assert exact_values(built(graph).graph, point) == exact_values(graph, point)
+    assert agree_inside(built(graph).graph, graph)
 
 
 def test_a_refusal_gives_the_predicted_size():
@@ -147,13 +165,29 @@ def test_the_same_seed_gives_the_same_circuit_and_so_does_another():
         assert built(scalar_filter(20)).graph.digest == first
 
 
+@pytest.mark.parametrize("stable", [False, True])
+def test_a_mixture_gets_its_components_back(stable):
+    n, components = 40, 6
+    graph = mixture(n, components)
+    circuit = built(graph, stable=stable).graph
+    assert circuit.gates < 4 * n * components  # a dense layer has 78 gates
+    assert agree_inside(circuit, graph)
+
+
+def test_a_hidden_markov_model_gets_its_sparse_transitions_back():
+    n, states = 60, 8
+    graph = ring_walk(n, states)
+    circuit = built(graph).graph
+    assert circuit.gates < 1.5 * graph.gates
+    assert agree_inside(circuit, graph)
+
+
 def test_a_stable_basis_where_the_smallest_loses_its_digits():
-    graph = mixture(50, 12)
+    graph = ring_walk(30, 10, hidden=False)
     assert float_digits(built(graph).graph) < STABLE_DIGITS
     stable = built(graph, stable=True).graph
     assert float_digits(stable) >= STABLE_DIGITS
-    point = [fmpq(i, 3) for i in range(50)]
-    assert exact_values(stable, point) == exact_values(graph, point)
+    assert agree_inside(stable, graph)
 
 
 def test_free_parameters_are_read_like_variables():
@@ -174,4 +208,12 @@ def test_a_parameter_of_higher_degree_is_refused():
     )
     assert roabp_plan(graph, AMPLE) is None
     with pytest.raises(InputError, match="multilinear in its free parameters"):
+        built(graph)
+
+
+def test_a_square_is_refused():
+    builder = Builder(3)
+    graph = builder.finish(builder.power(builder.fold(ADD, builder.variables), 2))
+    assert roabp_plan(graph, AMPLE) is None
+    with pytest.raises(ComputationError, match="not multilinear"):
         built(graph)
