@@ -37,8 +37,9 @@ def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
         raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
     graph = graph.select(graph.output) if len(graph.outputs) > 1 else graph
     count, cuts, prime = graph.variable_count, Cuts(graph), primes(1, graph.digest)
-    if cuts.rank(prime, 0, 0, cap) == 0:
-        return [0] * (count + 1)
+    outer = cuts.rank(prime, 0, 0, cap)
+    if outer == 0 or count == 0:
+        return [outer] * (count + 1)
 
     # Build the program from each end for as long as it is narrow.
     head = _leading_widths(cuts, prime, cap)

@@ -84,7 +84,6 @@ def test_leaving_the_range_on_the_way_keeps_no_digit(strategy, scale):
 def test_values_beyond_the_range_are_left_out(strategy):
     some, every = Builder(1100), Builder(1100)
     assert float_digits(some.finish(product(some, 1))) >= 13
-    assert float_digits(some.finish(product(some, 1)), thorough=True) == 0
     assert float_digits(every.finish(product(every, 2))) == 0
     assert float_digits(every.finish(every.fold(MUL, every.variables))) == 15  # 1 at one corner
     assert float_digits(every.finish(product(every, fmpq(-1, 2)))) == 0
@@ -115,3 +114,13 @@ def test_a_thorough_sample_finds_rare_poles(pole):
     assert float_digits(graph) >= 10
     assert float_digits(graph, thorough=True) == 0
     assert float_digits(builder.finish(divisor), thorough=True) >= 10
+
+
+@pytest.mark.parametrize("scale", [fmpq(10**200), fmpq(1, 10**200)])
+def test_a_thorough_sample_leaves_out_no_value(strategy, scale):
+    builder = Builder(2)
+    scaled = builder.gates(MUL, builder.variables, builder.constant(scale))
+    first_off = builder.gate(SUB, ONE, builder.variable(0))
+    graph = builder.finish(builder.gate(ADD, builder.fold(MUL, scaled), first_off))
+    assert float_digits(graph, thorough=True) == 0
+    assert scale > 1 or float_digits(graph) >= 12
