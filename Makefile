@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH ?= torch
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint extras clean
 
 demo: .venv/installed
 	@mkdir -p build
@@ -9,13 +10,17 @@ demo: .venv/installed
 	$(BIN)/realram hmar build/dpp.circuit --normalise
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests of to_torch and to_jax are skipped until this has run.
+extras: .venv/installed-for-tests
+	$(BIN)/pip install --quiet --disable-pip-version-check $(TORCH) --editable ".[torch,jax]"
 
 # Numba keeps its compiled kernels in __pycache__.
 clean:

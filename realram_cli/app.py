@@ -114,8 +114,6 @@ def _respond(name: str, work: Callable[[], Answer], common: Common) -> int:
     from circuits.support.wording import spelling_options
 
     changes = {key: value for key, value in asdict(common).items() if key != "json"}
-    if common.max_steps is not None or common.max_call_depth or common.max_nesting:
-        import realram  # noqa: F401 (it declares these limits, and a query on a file needs no more)
     with (
         spelling_options(_flag),
         configured(**changes),

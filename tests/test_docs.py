@@ -64,6 +64,8 @@ def test_examples_give_the_output_shown(page, empty_folder):
         if language == "console":
             check_console(block, f"{page.name}:{line}")
         elif language == "pycon":
+            for extra in re.findall(r"\b(?:import |to_)(torch|jax)\b", block):
+                pytest.importorskip(extra)
             check_doctest(block, names, page, line)
         elif name := re.match(r"# ([\w-]+\.\w+)\n", block):
             Path(name[1]).write_text(block, encoding="utf-8")

@@ -1,5 +1,5 @@
 import re
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -10,7 +10,7 @@ from realram_cli.options import Common
 from realram_cli.sources import Sources
 from tests.realram_cli.calling import answer, call, save
 
-LIMITS = {name: value for name, value in asdict(Settings()).items() if name.startswith("max_")}
+LIMITS = {f.name: getattr(Settings(), f.name) for f in fields(Common) if f.name.startswith("max_")}
 CLIQUE = "MARKOV\n4\n2 2 2 2\n6\n2 0 1\n2 0 2\n2 0 3\n2 1 2\n2 1 3\n2 2 3\n" + "4\n1 2 3 4\n" * 6
 
 # For each limit: a file, a command that passes with the default, a lower value, the exit status.
@@ -41,7 +41,7 @@ def test_a_limit_names_its_option(limit):
 
 
 def test_every_setting_is_an_option_and_every_limit_is_documented():
-    assert {f.name for f in fields(Common)} == {"json", *asdict(Settings())}
+    assert {f.name for f in fields(Settings)} - {f.name for f in fields(Common)} == {"declared"}
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `--(max-[\w-]+)` \| ([\d,]+) \|", page, re.M)
     assert {name.replace("-", "_"): int(value.replace(",", "")) for name, value in rows} == LIMITS
