@@ -95,7 +95,7 @@ class TracedCalls:
         call.inspects |= not mode.rebound  # nothing then watches `isinstance`
         node = call.run(result)
         self.roundings = call.roundings | self.roundings
-        self.takes_determinant |= call.takes_determinant
+        self.takes_determinant |= bool(call.determinants)
         return node
 
     def run(self, point: Sequence[fmpq], *options: Any) -> tuple[Recording, int]:

@@ -12,6 +12,7 @@ from circuits.ir.variables import Parameter
 from circuits.queries.evidence import read_integer
 from circuits.support.cost import Work
 from circuits.support.errors import ComputationError, InputError
+from circuits.support.settings import settings
 from circuits.support.wording import counted
 from extractor.functions.calls import TracedCalls
 from extractor.functions.cube import Extended
@@ -105,9 +106,15 @@ class Function:
         If the function takes a determinant, there is one with Berkowitz's algorithm, which does not
         divide, in place of elimination.
         """
-        if self._calls.modes and self._calls.takes_determinant:
+        if not (self._calls.modes and self._calls.takes_determinant):
+            return []
+        values = self._bound.read_point(point)
+        call, _ = self._calls.run(values, False)
+        # It takes m⁴/2 gates. Strassen's construction multiplies a trace by at most about n².
+        gates = sum(m**4 // 2 for m in call.determinants)
+        if 0 < gates <= min(call.operations * len(values) ** 2, settings().max_gates):
             with suppress(ComputationError):
-                call, result = self._calls.run(self._bound.read_point(point), True, (), "berkowitz")
+                call, result = self._calls.run(values, True, (), "berkowitz")
                 return [call.trace(result, self.variables).arithmetic]
         return []
 

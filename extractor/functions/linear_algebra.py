@@ -118,8 +118,11 @@ def _labels(count: int, edges: list[tuple[int, int, Radicands]]) -> list[Radican
 
 def _det(a: RealArray) -> Any:
     call, (nodes, rows, columns) = a.call, _without_roots(a)
-    call.takes_determinant = True
-    volume = Real(call, int(_run(call, call.determinant, nodes).result))
+    if not a.is_constant:
+        call.determinants.append(len(a))
+    volume = Real(
+        call, int(_run(call, "elimination" if a.is_constant else call.determinant, nodes).result)
+    )
     for row, column in zip(rows, columns, strict=True):
         if isinstance(row, Root) or isinstance(column, Root):
             volume = volume * (column / row)

@@ -79,7 +79,7 @@ class Recording(Watch):
         self.dispatch = partial(dispatch, self)
         self.operations = 0
         self.inspects = False  # whether the code may have looked at a real's type or text
-        self.takes_determinant = False
+        self.determinants: list[int] = []  # the size of each one taken
         self.roundings: dict[Site, float] = {}  # the first rounded float that each site brought in
         self.constant_values = {ZERO: fmpq(0), ONE: fmpq(1)}  # by node
         self.radicands: dict[str, int] = {}  # the nodes under square roots, by approximate value
