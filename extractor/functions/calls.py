@@ -59,7 +59,7 @@ class TracedCalls:
     def __init__(self, bound: BoundFunction) -> None:
         self._bound = bound
         self.roundings: dict[Site, float] = {}  # as in `Recording`, over all calls so far
-        self.takes_determinant = False
+        self.takes_determinant = self.inspects = False
         self._is_checked = False
 
     def recording(
@@ -75,7 +75,8 @@ class TracedCalls:
     def call(self, call: Recording, mode: Mode, bits: Sequence[int] | None = None) -> int:
         """The node of the result. With `bits` for the variables, only the parameters are reals."""
         bound, reals = self._bound, [Real(call, node) for node in call.tape.variables]
-        copy: Callable[[Any], Any] = Rebinding(call).copy if mode.rebound else lambda each: each
+        rebinding = Rebinding(call)
+        copy: Callable[[Any], Any] = rebinding.copy if mode.rebound else lambda each: each
         to_array: Any = (
             partial(RealArray.of, call) if mode.rebound else partial(np.array, dtype="O")
         )
@@ -93,9 +94,11 @@ class TracedCalls:
             return node_of(call, one_number(value, SCALAR_TYPES))
 
         call.inspects |= not mode.rebound  # nothing then watches `isinstance`
-        node = call.run(result)
+        with rebinding:
+            node = call.run(result)
         self.roundings = call.roundings | self.roundings
         self.takes_determinant |= bool(call.determinants)
+        self.inspects |= call.inspects
         return node
 
     def run(self, point: Sequence[fmpq], *options: Any) -> tuple[Recording, int]:

@@ -31,7 +31,7 @@ from extractor.functions.arrays import (
 )
 from extractor.functions.constants import Exact
 from extractor.functions.reals import Traced
-from extractor.functions.recording import Recording
+from extractor.functions.recording import CANNOT_STORE, Recording
 from extractor.functions.stand_ins import method_stand_in, stand_in_for
 
 # Exact arithmetic on a constant takes microseconds, and a function is called dozens of times. So
@@ -127,7 +127,7 @@ def _by_stand_in(call: Recording, routine: Any, arguments: Any, options: dict[st
             ]
         if options:
             return NotImplemented
-    result = call.unwatched(stand_in, call, *arguments, **options)
+    result = stand_in(call, *arguments, **options)
     if out is None or result is NotImplemented:
         return unwrapped(result) if isinstance(result, np.ndarray) else result
     _store(call, out, where, result)
@@ -139,7 +139,7 @@ def _store(call: Recording, out: Any, index: Any, result: Any) -> None:
         if out.dtype.kind != "f":
             raise TypeError(f"cannot store floats in an array of {out.dtype}")
         if not result.is_constant:
-            call.refuse("cannot store reals in this array of floats: copy it with np.array first")
+            call.refuse(CANNOT_STORE)
     out[index] = result
 
 

@@ -134,6 +134,14 @@ class Function:
         return Extended(self._bound, self._calls)
 
     @property
+    def inspects(self) -> bool:
+        """Whether the calls so far may have looked at a number's type or text.
+
+        It can then do something else at a corner, though its trace shows no comparison.
+        """
+        return self._calls.inspects
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Where floats that were probably rounded have entered a result, in the calls so far."""
         lines: dict[tuple[str, int], float] = {}

@@ -3,7 +3,7 @@
 import linecache
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dis import opmap
 from functools import cache
 from itertools import islice
@@ -74,7 +74,8 @@ class Watch:
         self.head: Site = (code, 0)  # the place to name when no frame is the user's
         self.lines = self.library_calls = 0
         self.most_lines: float = settings().max_steps / LINE_STEPS
-        self._hooks: dict[int, tuple[CodeType, Callable[..., Any] | None, bool]] = {}
+        # By the code's id: the code, whether it is the user's, and whether it may loop on one line.
+        self._codes: dict[int, tuple[CodeType, bool, bool]] = {}
         self._outside: FrameType | None = None
 
     def __enter__(self) -> Self:
@@ -88,16 +89,17 @@ class Watch:
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
-        if (known := self._hooks.get(id(code))) is None:  # hashing code is slow, and `id` is not
-            hook = self._on_line if self.is_users(code) else None
-            known = self._hooks[id(code)] = code, hook, _JUMP_TO_ITSELF in code.co_code
-            if hook:
+        if (known := self._codes.get(id(code))) is None:  # hashing code is slow, and `id` is not
+            users = self.is_users(code)
+            known = self._codes[id(code)] = code, users, _JUMP_TO_ITSELF in code.co_code
+            if users:
                 self.meet(frame)
-        if known[1] is None:
+        if not known[1]:
             self.library_calls += 1
-        elif known[2]:
+            return None
+        if known[2]:
             frame.f_trace_opcodes = True
-        return known[1]
+        return self._on_line
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> None:
         if event != "return":

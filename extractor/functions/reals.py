@@ -45,7 +45,8 @@ def _operators(op: int) -> tuple[Any, Any]:
             return Real(a.call, a.call.gate(op, a.node, b.node))
         if not isinstance(a, SCALAR_TYPES) or not isinstance(b, SCALAR_TYPES):
             return NotImplemented
-        return _arithmetic(_call_of(a, b), op, a, b)
+        call = _call_of(a, b)
+        return call.unwatched(_arithmetic, call, op, a, b)
 
     return method, lambda a, b: method(b, a)
 

@@ -12,7 +12,7 @@ from abc import ABC, ABCMeta
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -97,13 +97,15 @@ class _Module:
 
 
 class _Routine:
-    """A library's function. It is equal to the original, and has its attributes."""
+    """A library's function or random generator. It equals the original."""
 
     def __init__(self, rebinding: "Rebinding", routine: Any) -> None:
         self._rebinding, self.__wrapped__ = rebinding, routine
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._rebinding.call_library(self.__wrapped__, arguments, options)
+        result = self._rebinding.call_library(self.__wrapped__, arguments, options)
+        # The arrays that a generator draws must be able to hold reals too.
+        return _Routine(self._rebinding, result) if type(result) is np.random.Generator else result
 
     def __getattr__(self, name: str) -> Any:
         return self._rebinding.library(getattr(self.__wrapped__, name))
@@ -116,6 +118,13 @@ class _Routine:
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
+
+
+@lru_cache(1 << 10)
+def _read_by_class_bodies(code: CodeType) -> frozenset[str]:
+    """The names in classes that this code defines. Python looks these up without `__missing__`."""
+    inner = (_read_by_class_bodies(each) for each in code.co_consts if type(each) is CodeType)
+    return frozenset(() if code.co_flags & inspect.CO_OPTIMIZED else code.co_names).union(*inner)
 
 
 def _package(value: Any) -> str:
@@ -139,6 +148,8 @@ def _print(*values: Any, **options: Any) -> None:
 def _as_argument(value: Any, for_stand_in: bool) -> Any:
     if type(value) is _FloatType:
         return value.original
+    if type(value) is _Routine and not callable(value.__wrapped__):
+        return value.__wrapped__
     return [*value] if for_stand_in and isinstance(value, Iterator) else value
 
 
@@ -149,6 +160,16 @@ class Rebinding:
         self._call = call
         self._copied_routines: list[Any] = []  # the libraries' routines whose copies are running
         self._copies: dict[int, tuple[Any, Any]] = {}  # the original is kept, to keep its id
+
+    def __enter__(self) -> "Rebinding":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """The copies refer to each other and to the tape, which would wait for the collector."""
+        for _, copy in self._copies.values():
+            if type(copy) is _Globals:
+                copy.clear()
+        self._copies.clear()
 
     def _once(self, value: Any, copy: Any) -> Any:
         self._copies[id(value)] = value, copy
@@ -181,6 +202,7 @@ class Rebinding:
         """Call the routine as it is. If it cannot take reals, call a copy with stand-ins."""
         call, stand_in = self._call, stand_in_for(routine)
         arguments = [_as_argument(each, for_stand_in=bool(stand_in)) for each in arguments]
+        options = {name: _as_argument(options[name], for_stand_in=False) for name in options}
         is_numpy = _package(routine) == "numpy"
         if is_numpy or stand_in:
             as_it_is = partial(call.dispatch, routine, *arguments, **options)
@@ -276,6 +298,9 @@ class Rebinding:
         names = self._globals(
             function.__globals__, self.copy if self._call.is_users(code) else self.library
         )
+        for name in _read_by_class_bodies(code):
+            with suppress(KeyError):
+                names[name]
         fresh = [cell for cell in function.__closure__ or () if id(cell) not in self._copies]
         for cell in fresh:
             self._once(cell, CellType())

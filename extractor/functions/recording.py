@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from dis import get_instructions
-from functools import lru_cache, partial
+from functools import lru_cache
 from threading import Lock, get_ident
 from types import CodeType, FrameType
 from typing import Any, NoReturn
@@ -39,6 +39,7 @@ from realram.machine.reals.tape import Tape
 from realram.trace import Relation, Trace
 
 RULE = "a real RAM has only +, -, *, / and comparisons on reals"
+CANNOT_STORE = "cannot store reals in this array: make a copy with np.array(..., float) first"
 NO_NODE = -1
 
 # The steps that the machine takes during one operation from Python, and one element of an array's.
@@ -76,7 +77,7 @@ class Recording(Watch):
         routine of `linear_algebra`."""
         super().__init__(code)
         self.tape, self.determinant = tape, determinant
-        self.dispatch = partial(dispatch, self)
+        self._dispatch = dispatch
         self.operations = 0
         self.inspects = False  # whether the code may have looked at a real's type or text
         self.determinants: list[int] = []  # the size of each one taken
@@ -290,9 +291,16 @@ class Recording(Watch):
             self.refuse(f"cannot trace a function that uses other processes; {cube_hint()}")
         return super().on_call(frame, event, argument)
 
-    def unwatched(self, routine: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Call one of our stand-ins at full speed. It must run none of the user's code."""
+    def dispatch(self, routine: Any, /, *arguments: Any, **options: Any) -> Any:
+        """Call a library's routine. Only a function or an iterator can lead back to the user."""
+        given = (*arguments, *options.values())
+        if any(callable(each) or hasattr(each, "__next__") for each in given):
+            return self._dispatch(self, routine, *arguments, **options)
         self._overhead += _ROUTINE_OVERHEAD
+        return self.unwatched(self._dispatch, self, routine, *arguments, **options)
+
+    def unwatched(self, routine: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Call a routine at full speed. It must run none of the user's code."""
         hook = sys.gettrace()
         sys.settrace(None)
         try:
@@ -351,6 +359,8 @@ class Recording(Watch):
         if isinstance(error, TypeError) and "Rational instance" in str(error):
             cause = "cannot trace Fraction() of a real, which is exact already: use it as it is"
             return SourceError(cause, fault.place)
+        if re.search(r"Cannot cast ufunc '\w+' output", str(error)):
+            return SourceError(CANNOT_STORE, fault.place)
         if _NEEDS_FLOATS.search(str(error)):
             cause = f"cannot trace this routine, which needs its own type of number: {RULE}"
             says = str(error).strip()

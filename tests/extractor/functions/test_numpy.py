@@ -118,7 +118,16 @@ def with_helpers(x, tables=Tables(P)):  # noqa: B008
     return cells @ row
 
 
+def with_a_class_and_a_generator(x):
+    class Local:
+        cells = np.random.default_rng(0).random(3)
+
+    Local.cells *= x
+    return Local.cells.sum()
+
+
 ARRAYS = [
+    with_a_class_and_a_generator,
     in_place,
     imported_inside,
     on_constants,
