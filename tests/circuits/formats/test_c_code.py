@@ -100,3 +100,10 @@ def test_a_graph_with_a_pole_is_passed_over(tmp_path, pole):
 def test_the_name_must_suit_a_function(tmp_path, name):
     with pytest.raises(InputError, match="that of the function"):
         weighted_sum(["x"]).save(tmp_path / f"{name}.c")
+
+
+def test_values_beyond_the_range_of_a_double_are_refused(tmp_path):
+    builder = Builder(1500)  # the product is 1 at one corner, and underflows inside the cube
+    product = builder.finish(builder.fold(MUL, builder.variables))
+    with pytest.raises(Unstable, match="range of a double"):
+        Circuit(product, [f"x[{index}]" for index in range(1500)]).save(tmp_path / "f.c")
