@@ -46,7 +46,7 @@ def check_console(block, where):
 
 
 def check_doctest(block, names, page, line):
-    test = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), line)
+    test = doctest.DocTestParser().get_doctest(block, names, f"{page.name}:{line}", str(page), line)
     report = []
     failed, _ = doctest.DocTestRunner(optionflags=FLAGS).run(
         test, out=report.append, clear_globs=False
