@@ -101,6 +101,7 @@ class _DiskCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = [numba.__version__, sys.version, codegen.magic_tuple(), signature]
+        key += [getattr(each, "instance_class", None) for each in signature]  # of named tuples
         key += [_OPTIONS, self._options, *_ingredients(self._function, set())]
         name = f"{self._function.__name__}.{sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
         return Path(self._numba.locator.get_cache_path(), name)
@@ -138,6 +139,7 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[object]:
         yield getattr(value, "__name__", None)
     else:
         seen.add(id(value))
+        yield value.__module__  # which loading the code will import
         if isinstance(value, _Intrinsic):  # it may rely on any registration in its module
             members = vars(sys.modules[value.__module__]).items()
             yield from _ingredients([each for name, each in members if name[:2] != "__"], seen)
