@@ -5,7 +5,7 @@ runs out. So each method's memory is predicted, and one that would pass the limi
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 from math import inf, log2
 
@@ -66,7 +66,19 @@ def expanded(graph: Graph, order: int, denominator: int, bits: int) -> Powers:
     )
     if strategy == "points":
         return [(_by_points(graph, min(order, degree + 1), degree, denominator, bits), 1)]
-    return list(zip(_by_polynomials(parts, order), exponents, strict=True))
+    return list(zip(truncated_outputs(parts, [fmpq_poly([0, 1])], order), exponents, strict=True))
+
+
+def series_work(graph: Graph, order: int, bits: int) -> Work:
+    """The work of `truncated_outputs` if every node has `order` coefficients of this length.
+
+    It is infinite if the graph divides, or if so many coefficients would not fit in memory.
+    """
+    words = order * (1 + bits / _WORD_BITS)
+    if graph.divides or len(graph) * words > settings().max_memory:
+        return inf
+    passes = min(order, _FAST_PRODUCT_PASSES)
+    return len(graph) * (_GATE + order * _COEFFICIENT + passes * words * _WORD)
 
 
 def top_factors(graph: Graph) -> tuple[Graph, list[int]]:
@@ -202,14 +214,16 @@ def _by_recurrence(bases: _IntegerPowers, start: int, stop: int) -> list[fmpz]:
     return found
 
 
-def _by_polynomials(graph: Graph, order: int) -> list[fmpq_poly]:
+def truncated_outputs(graph: Graph, inputs: Sequence[fmpq_poly], order: int) -> list[fmpq_poly]:
+    """The outputs of a graph without division at these polynomials, modulo t^order."""
+
     def multiply(a: fmpq_poly, b: fmpq_poly) -> fmpq_poly:
         value = a * b
         return value if len(value) <= order else value.truncate(order)
 
     operations = {ADD: fmpq_poly.__add__, SUB: fmpq_poly.__sub__, MUL: multiply}
     constants = [fmpq_poly([value]) for value in graph.constants]
-    return fold_outputs(graph, [fmpq_poly([0, 1])], constants, operations)
+    return fold_outputs(graph, inputs, constants, operations)
 
 
 def _by_points(graph: Graph, order: int, degree: int, denominator: int, bits: int) -> fmpq_poly:
@@ -231,7 +245,7 @@ def _by_points(graph: Graph, order: int, degree: int, denominator: int, bits: in
 def _polynomial_work(
     op: Array, left: Array, right: Array, heights: Array, order: int
 ) -> tuple[Work, Array]:
-    """The work of `_by_polynomials`, and the formal degree of each node."""
+    """The work of `truncated_outputs` at the input t, and the formal degree of each node."""
     degrees, bits = np.zeros(len(op)), np.zeros(len(op))
     work = _GATE * len(op)
     for node in range(len(op)):

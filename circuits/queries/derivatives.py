@@ -8,18 +8,20 @@ from contextlib import nullcontext
 from math import comb, lcm
 
 import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpq_poly
 
 from circuits.evaluation.exact import Pole, exact_values
+from circuits.evaluation.reconstruct import primes_for
+from circuits.evaluation.univariate import coefficients, series_work, truncated_outputs
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.operations import ADD, MUL, SUB
 from circuits.ir.reverse import derivatives, gradient, room_for_derivatives
 from circuits.queries.evidence import Weights
-from circuits.queries.interpolation import Interpolation
+from circuits.queries.interpolation import Interpolation, evaluation_work
 from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.sums import conditioning_mass, masses, typical_value, used_variables
-from circuits.support.cost import using
+from circuits.support.cost import ranked, using
 
 _LOOP_BITS = 1 << 27  # 16 MB, a tenth of what the process needs anyway
 
@@ -104,10 +106,34 @@ def _masses_at_weight(graph: Graph, literals: Literals, k: int, typical: fmpq) -
     tally, ones = literals.tally(), k - literals.shift
     if not 0 <= ones <= counted_variables(tally):
         return [fmpq(0)] * len(graph.outputs)
-    interpolation = Interpolation(graph, tally, literals.which, ones + 1, fmpq(typical.q))
+    order, bits = ones + 1, typical.height_bits()
+    lanes = (counted_variables(tally) + 1) * primes_for(bits)
+    costs = {
+        "interpolation": evaluation_work(graph, lanes),
+        "series": series_work(graph, order, bits),
+    }
+    if ranked("fixed_weight", costs)[0] == "series" and not any(pair.vanishes for pair, _ in tally):
+        return [value * literals.factor for value in _by_series(graph, literals, ones)]
+    interpolation = Interpolation(graph, tally, literals.which, order, fmpq(typical.q))
     found = interpolation.combination([fmpq(0)] * ones + [fmpq(1)], typical.p.bit_length())
     scale = literals.factor / typical.q
     return [value * scale for value in found]
+
+
+def _by_series(graph: Graph, literals: Literals, k: int) -> list[fmpq]:
+    """The coefficient of t^k in Π(x + x̄) · q(x / (x + x̄)) for each output q, on power series.
+
+    Its work grows with k, and not with the number of counted variables as interpolation's does.
+    """
+    series = [  # r·t / (1 + r·t) = r·t − r²·t² + …
+        fmpq_poly([0, *(-(fmpq(-pair.one, pair.zero) ** j) for j in range(1, k + 1))])
+        if pair.counted
+        else fmpq_poly([pair.point])
+        for pair in literals.pairs
+    ]
+    totals = coefficients([(pair.total, count) for pair, count in literals.tally()], range(k + 1))
+    outputs = truncated_outputs(graph, [series[i] for i in literals.which.tolist()], k + 1)
+    return [sum((q[k - j] * total for j, total in enumerate(totals)), fmpq(0)) for q in outputs]
 
 
 @cached_per_graph

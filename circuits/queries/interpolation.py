@@ -15,7 +15,7 @@ from itertools import accumulate
 import numpy as np
 from flint import fmpq, nmod_poly
 
-from circuits.domains.residues import PRIME_BITS, multiply_lanes
+from circuits.domains.residues import PRIME_BITS, multiply_add, multiply_lanes
 from circuits.evaluation import modular
 from circuits.evaluation.interpolation import low_coefficients
 from circuits.evaluation.lanes import chunks
@@ -25,14 +25,13 @@ from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV, MUL
 from circuits.queries.literals import Tally
 from circuits.support.cost import Work
-from circuits.support.kernels import Array
+from circuits.support.kernels import Array, lean_kernel
 from circuits.support.progress import progress
 from circuits.support.rationals import product
 from circuits.support.settings import digest_of, limit_error, random_source, settings
 from circuits.support.vectors import WIDTH
 
 _BATCH_CELLS = 1 << 19  # residues held at once: 4 MB, which stay in a processor's cache
-_SUMMED_AT_ONCE = 1 << 62 - PRIME_BITS  # residues whose sum fits in an int64
 _RANDOM_BITS = PRIME_BITS - 2  # a random start plus any number of steps is below every prime
 _CALL_WORK: Work = 150  # Python's part in one evaluation along the curve
 _LANE_WORK: Work = 1e-4  # one node in one lane
@@ -100,21 +99,16 @@ class Interpolation:
         def evaluate(primes: Array) -> Array:
             columns = zip(modular.rational_residues(factors, primes).T, primes, strict=True)
             weights = np.array([_quadrature(*each, self._start, points) for each in columns]).T
-            total, moduli = np.zeros((outputs, len(primes)), np.int64), primes.astype(np.int64)
-            defined = np.ones(len(primes), np.bool_)
-            size = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads) // len(primes)
-            size = min(size + 1, _SUMMED_AT_ONCE)
+            total = np.zeros((outputs, len(primes)))
+            lanes = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads)
+            size = lanes // len(primes) + 1
             with progress("Evaluating along a curve", points) as advance:
                 for first in range(0, points, size):
                     steps = np.arange(first, min(first + size, points))
                     values = self._table(np.zeros(1, np.int64), steps, primes)
-                    multiply_lanes(values, weights[steps].ravel(), np.tile(primes, len(steps)))
-                    values = values.reshape(outputs, len(steps), len(primes))
-                    defined &= ~np.isnan(values.sum(axis=(0, 1)))
-                    values[:, :, ~defined] = 0
-                    total = (total + values.astype(np.int64).sum(axis=1)) % moduli
+                    _add_weighted(total, values, weights[steps].ravel(), primes, 1 / primes)
                     advance(len(steps))
-            return np.where(defined, total, np.nan)
+            return total % primes
 
         return reconstructed(evaluate, bits, self._draw)
 
@@ -240,3 +234,16 @@ def _quadrature(factors: Array, modulus: float, start: int, points: int) -> Arra
         for j, node in enumerate(nodes)
     ]
     return np.array(weights, np.float64)
+
+
+@lean_kernel
+def _add_weighted(
+    total: Array, values: Array, weights: Array, primes: Array, reciprocals: Array
+) -> None:
+    """Add each output's values, times their weights, to its row of `total`, prime by prime."""
+    for output in range(len(total)):
+        sums = total[output]
+        for start in range(0, len(weights), len(primes)):
+            terms, factors = values[output, start:], weights[start:]
+            for i in range(len(primes)):
+                sums[i] = multiply_add(terms[i], factors[i], sums[i], primes[i], reciprocals[i])

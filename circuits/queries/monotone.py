@@ -87,11 +87,11 @@ class Mixture:
     def __init__(self, graph: Graph, chances: Sequence[fmpq], which: Array) -> None:
         self._graph, self._chances, self._which = graph, chances, which
         self._mantissas = np.empty(len(graph))
-        self._exponents = np.empty(len(graph), np.int32)
-        self._roundings = np.empty(len(graph), np.float32)
+        self._exponents = np.zeros(len(graph), np.int32)
+        self._counts = np.empty(len(graph), np.float32)  # each pass counts something else in it
         ones, zeros = _scaled(chances)[which], _scaled([1 - c for c in chances])[which]
-        _upward(*graph.arrays, ones, zeros, _constants(graph), *self._values, self._roundings)
-        roundings = float(self._roundings[graph.output])
+        _upward(*graph.arrays, ones, zeros, _constants(graph), *self._values, self._counts)
+        roundings = float(self._counts[graph.output])
         self.error = _ROUNDING * roundings if roundings < _MAX_ROUNDINGS else np.inf
 
     @property
@@ -113,8 +113,8 @@ class Mixture:
         """P(xᵢ = 1) for each variable. The value must not be zero."""
         graph, flows = self._graph, np.zeros(len(self._graph))
         reached = np.zeros((2, graph.variable_count))  # the chances of reaching 1 − x, and x
-        flows[graph.output], self._roundings[:] = 1, 0
-        additions = _downward(*graph.arrays, *self._values, flows, self._roundings, reached)
+        flows[graph.output], self._counts[:] = 1, 0
+        additions = _downward(*graph.arrays, *self._values, flows, self._counts, reached)
         # Along a path the quotients of values telescope: the errors of its products' other
         # operands and of the output remain, and two roundings at each sum.
         error = 4 * self.error + _ROUNDING * (additions + 2)
@@ -132,7 +132,7 @@ class Mixture:
 
     def _is_smooth(self) -> bool:
         """Whether every walk meets a literal of each variable that the circuit uses."""
-        graph, fewest = self._graph, np.empty(len(self._graph), np.int32)
+        graph, fewest = self._graph, self._counts.view(np.int32)
         _fewest_literals(*graph.arrays, self._mantissas, fewest)
         return bool(fewest[graph.output] == used_variables(graph).sum())
 
@@ -256,7 +256,9 @@ def _upward(
             value, exponent = value * _LARGE, exponent - 1 if value else 0
         elif value > _LARGE:
             value, exponent = value * _SMALL, exponent + 1
-        mantissas[node], exponents[node] = value, exponent
+        mantissas[node] = value
+        if exponent:  # memory that is never written costs nothing
+            exponents[node] = exponent
         roundings[node] = count + 1 if abs(exponent) < _MAX_EXPONENT else np.inf
 
 

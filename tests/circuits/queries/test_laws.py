@@ -19,12 +19,18 @@ pytestmark = pytest.mark.parametrize("shape", SHAPES)
 # Small graphs are sent down each path that large ones take.
 PATHS = {
     "default": {},
-    "residues": {"exact": "residues", "weights": "interpolation", "sampling": "exact"},
+    "residues": {
+        "exact": "residues",
+        "weights": "interpolation",
+        "fixed_weight": "interpolation",
+        "sampling": "exact",
+    },
     "polynomials": {
         "weights": "homogenisation",
         "expansion": "polynomials",
         "coefficients": "recurrence",
         "product": "factors",
+        "fixed_weight": "series",
         "sampling": "sweep",
         "decimals": "balls",
     },
