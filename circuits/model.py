@@ -331,7 +331,7 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         """Size, depth, degrees, longest constant, and the kinds of multilinearity that hold."""
-        return describe(self.stored)
+        return describe(self.stored, self.table)
 
     def widths(self) -> list[int | None]:
         """The least width of a read-once branching program at each cut; None above the cap."""

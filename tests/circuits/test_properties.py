@@ -8,11 +8,12 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits import ComputationError
+from circuits import Circuit, ComputationError
 from circuits.evaluation.modular import primes
 from circuits.ir.analyses import depth, formal_degrees, holds_variable, longest_constant
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, CONST, DIV, MUL, OPERATIONS, SUB, VAR
+from circuits.ir.variables import Semantics, VariableTable
 from circuits.properties import (
     degree,
     is_semantically_multilinear,
@@ -211,3 +212,12 @@ def test_a_graph_that_always_divides_by_zero_passes_no_test():
     assert not identical(graph, graph)
     with pytest.raises(ComputationError, match="at every point"):
         nonaffine_variable(graph)
+
+
+def test_a_network_circuit_has_one_size():
+    builder = Builder(4)
+    x, y, not_x, not_y = builder.variables
+    graph = builder.finish(builder.gate(ADD, *builder.gates(MUL, [x, not_x], [y, not_y])))
+    circuit = Circuit(graph, VariableTable(("x", "y"), semantics=Semantics.NETWORK))
+    facts = circuit.info()
+    assert (facts["gates"], circuit.gates, facts["variables"], facts["divisions"]) == (3, 3, 2, 0)
