@@ -4,32 +4,43 @@ The plans are tried from the cheapest to the dearest, each with the size of the 
 budget. `using(plan=NAME)` admits only the strategy of that name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
 from circuits.ir.variables import Parameter, default_values
 from circuits.properties.degrees import degree as true_degree
-from circuits.support.cost import selected
+from circuits.properties.digits import STABLE_DIGITS, float_digits
+from circuits.support.cost import SECOND, Work, selected
 from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.support.rationals import Point
 from circuits.support.settings import limit_error, settings
 from circuits.support.wording import option
+from extractor.determinants import determinant_plans, most_rows
 from extractor.divisions import plan as divisions
 from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
 from extractor.divisions.points import central_points, expansion_points, is_pole
 from extractor.plan import Contest, Plan
+from extractor.roabp import roabp_plan
 
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
-STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp")
+STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant")
 
 # The degree of a graph without division is read from its leading terms, in one pass. That is
 # quicker than interpolating the trace unless the circuit is several times larger.
 _DEGREE_FROM_CIRCUIT = 4
+# The series for a dense elimination take an eighth of the textbook size.
+_BELOW_TEXTBOOK = 8
+# The work allowed for a branching program. At first it is a few times that of cancelling, which
+# suffices for a width of 5 on 1,000 variables. If only series are left, it is ten times that of
+# building them, up to what one would wait for a refusal. A second try must double the first.
+_LEAST_WORK, _FIRST_WORK_PER_NODE = 0.1 * SECOND, 100
+_SECOND_WORK_PER_GATE, _MOST_WORK, _MISJUDGED = 5, 30 * SECOND, 2
 # Above this degree in the parameters, one product of two series passes the default limit on gates.
 _HIGHEST_DEGREE = 1 << 13
 # A second round of series at least doubles a circuit, so it beats no plan within twice that.
@@ -93,7 +104,7 @@ def choose_plan(
         source = 0
         _offer_textbook(contest, graphs[0], expand_at, degree)
     else:
-        source = _offer_all(contest, graphs)
+        source = _offer_all(contest, graphs, stability and stability.values)
     graph, plan = graphs[source], contest.best
     if plan is not None and degree is None and graph.parameter_count and plan.graph.divides:
         contest = Contest(settings().max_gates, stability)
@@ -121,18 +132,61 @@ def _offer_textbook(
             contest.offer(divisions.textbook_plan(graph, degree, centre, contest.budget))
 
 
-def _offer_all(contest: Contest, graphs: Sequence[Graph]) -> int:
-    """Hold the contest, and return the index of the graph that gave the winner."""
+def _offer_all(contest: Contest, graphs: Sequence[Graph], values: Point | None) -> int:
+    """Hold the contest, and return the index of the graph that gave the winner.
+
+    `values` are the parameters' values if plans must be stable, and otherwise None.
+    """
     count, source, planners = graphs[0].variable_count, 0, []
     for index, graph in enumerate(graphs):
         leader = contest.best
-        if leader is None or not graph.divides or leader.size > graph.gates:
+        if leader is None or not graph.divides or leader.gates > graph.gates:
             planners.append(Planner(graph, count, degree_bound(count), contest))
             planners[-1].offer_without_series()
         source = source if contest.best is leader else index
-    leader = contest.best
-    planners[0].offer_series()
+    first, leader = planners[0], contest.best
+
+    # Plans made from values go before the series, which are slow to count just where they lose by
+    # far. At first they get little work, and a guess at the size of the series as their budget.
+    guess = contest.budget
+    work = _LEAST_WORK + _FIRST_WORK_PER_NODE * len(first.graph) if contest.only is None else inf
+    if not first.is_settled() and contest.only is None:
+        guess = min(guess, textbook_size(first.graph, first.degree) // _BELOW_TEXTBOOK)
+    _offer_from_values(contest, first, guess, work, values)
+    rebuilt = contest.best
+    first.offer_series()
+    if not first.is_settled() and (rebuilt is leader or contest.best is not rebuilt):
+        more = min(_SECOND_WORK_PER_GATE * contest.budget, _MOST_WORK)
+        if contest.budget > _MISJUDGED * guess or more > _MISJUDGED * work:
+            _offer_from_values(contest, first, contest.budget, max(work, more), values)
     return source if contest.best is leader else 0
+
+
+def _offer_from_values(
+    contest: Contest, planner: Planner, budget: int, work: Work, values: Point | None
+) -> None:
+    """The plans that ignore how the graph computes its polynomial."""
+    graph, stable, required = planner.graph, values is not None, contest.only == "roabp"
+    if contest.admits("roabp"):
+        plan = roabp_plan(
+            graph, budget, stable, work=work, required=required, parameters=values or ()
+        )
+        if plan is not None:
+            contest.offer(plan)
+    if contest.admits("determinant"):
+        for plan in _determinants(planner, min(budget, contest.budget)):
+            contest.offer(plan)
+            if contest.best is plan or not stable:
+                break
+
+
+def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:
+    """Determinants in the variables, or else in the results of a division-free prelude."""
+    leader = planner.contest.best
+    yield from determinant_plans(planner.graph, budget)
+    if planner.contest.best is leader and not planner.is_settled():
+        for cut in divisions.cuts(planner.graph, most_rows(budget), planner.bound):
+            yield from map(cut.plan, determinant_plans(cut.outer, budget - cut.inner.gates))
 
 
 def _without_dividing_parameters(contest: Contest, graph: Graph, plan: Plan) -> Plan | None:
@@ -177,16 +231,12 @@ class _Stability:
         self.tried: list[tuple[int, str]] = []  # the digits and the method of each
 
     def __call__(self, plan: Plan) -> bool:
-        from circuits.properties.digits import STABLE_DIGITS, float_digits
-
         counts = {"variable_count": self.trace.variable_count, "parameter_count": len(self.values)}
         digits = float_digits(replace(plan.graph, **counts), self.values, [self.trace])
         self.tried.append((digits, plan.method))
         return digits >= STABLE_DIGITS
 
     def refusal(self) -> RealramError:
-        from circuits.properties.digits import STABLE_DIGITS
-
         digits, method = max(self.tried)
         return ComputationError(
             f"no plan keeps {STABLE_DIGITS} digits in plain float64; the best keeps {digits} "

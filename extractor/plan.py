@@ -26,6 +26,12 @@ class Plan:
     point: Point | None = None
     constant_bits: int = 0
 
+    @classmethod
+    def of(cls, method: str, circuit: Graph) -> "Plan":
+        """The plan for a circuit that is already built."""
+        bits = sum(int(c.p).bit_length() + int(c.q).bit_length() for c in circuit.constants)
+        return cls(method, circuit.gates, lambda: circuit, constant_bits=bits)
+
     @property
     def size(self) -> int:
         """What plans are compared by: the gates, and the room of the constants counted in gates."""

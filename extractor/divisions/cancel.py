@@ -10,20 +10,18 @@ left then gives a polynomial of known degree, so its series is short. This turns
 elimination into Bareiss's (1968) without knowing either.
 """
 
-from collections import Counter
 from itertools import islice, product
 
 import numpy as np
 
-from circuits.ir.builder import ZERO, Builder
 from circuits.ir.graph import Graph
-from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_additive, is_gate
+from circuits.ir.operations import ADD, CONST, DIV, MUL, VAR, is_additive, is_gate
 from circuits.support.cost import Work
 from circuits.support.kernels import Array, kernel
 from circuits.support.progress import progress
 from extractor.divisions.factors import UNIT, FactorBase, Gate, Summand, Term
 from extractor.divisions.monomials import EMPTY
-from extractor.divisions.strassen import UNKNOWN, Annotated
+from extractor.divisions.strassen import Annotated
 from extractor.plan import TooLarge
 
 _WORK_PER_NODE = 15  # measured on rescaled recurrences
@@ -36,9 +34,6 @@ _LONGEST_SCALAR = 1 << 18  # bits; beyond this, the gcds of one gate take millis
 _NEWEST, _MOST_QUOTIENTS = 3, 8
 _BATCH = 256  # nodes between looks at the limits
 _PACE_WINDOW = 40  # batches: enough to even out the steps of an elimination on 100 rows
-_MOST_TERMS = 4  # in a sum whose quotient is shared; a Pfaffian's update has three
-
-_SignedProduct = tuple[int, int, int]  # ADD or SUB, and two nodes
 
 
 class _Growing(Exception):
@@ -211,56 +206,3 @@ def _depth_first(op: Array, left: Array, right: Array, output: int) -> Array:
             done[node], order[count] = True, node
             top, count = top - 1, count + 1
     return order[:count]
-
-
-def share_quotients(source: Annotated) -> Annotated:
-    """Divide shared factors once: (a·b + c·d) / p = a·(b / p) + c·(d / p).
-
-    In series a quotient costs as much as a product. So this saves one in three wherever b / p and
-    d / p serve many sums, as the entries of a pivot row do.
-    """
-    graph, degrees = source
-    op, left, right = (array.tolist() for array in graph.arrays)
-    sums = {
-        node: summands
-        for node in np.flatnonzero(graph.op == DIV).tolist()
-        if (summands := _sum_of_products(op, left, right, left[node]))
-    }
-    uses = Counter(
-        (factor, right[node])
-        for node, found in sums.items()
-        for _, *pair in found
-        for factor in pair
-    )
-    builder = Builder.like(graph)
-    image = builder.include(graph, replaced=np.where(is_gate(graph.op), ZERO, -1)).tolist()
-    for node in np.flatnonzero(is_gate(graph.op)).tolist():
-        divisor = right[node]
-        summands = [
-            (sign, a, b) if uses[b, divisor] >= uses[a, divisor] else (sign, b, a)
-            for sign, a, b in sums.get(node, ())
-        ]
-        if summands and sum(1 / uses[b, divisor] for _, _, b in summands) < 1:
-            for sign, a, b in summands:
-                ratio = builder.gate(DIV, image[b], image[divisor])
-                image[node] = builder.gate(sign, image[node], builder.gate(MUL, image[a], ratio))
-        else:
-            image[node] = builder.gate(op[node], image[left[node]], image[right[node]])
-    known = {image[node]: int(degrees[node]) for node in np.flatnonzero(degrees != UNKNOWN)}
-    return Annotated.pruned(builder.snapshot(), image[graph.output], known)
-
-
-def _sum_of_products(
-    op: list[int], left: list[int], right: list[int], node: int
-) -> list[_SignedProduct]:
-    """The node as a short signed sum of products, or nothing if it is not one."""
-    found, pending = [], [(ADD, node)]
-    while pending:
-        sign, node = pending.pop()
-        if op[node] == MUL:
-            found.append((sign, left[node], right[node]))
-        elif is_additive(op[node]) and len(found) + len(pending) + 2 <= _MOST_TERMS:
-            pending += [(ADD if sign == op[node] else SUB, right[node]), (sign, left[node])]
-        else:
-            return []
-    return found

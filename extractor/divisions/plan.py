@@ -12,13 +12,14 @@ Each has a name, by which `using(plan=...)` selects it. From the cheapest to the
 "textbook" expands every node to a given degree, and is used only on request.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from circuits.ir.analyses import holds_variable, variable_nodes
+from circuits.ir.analyses import depends_on, holds_variable, variable_nodes
 from circuits.ir.builder import ZERO, Builder
 from circuits.ir.folding import has_constant_gates
 from circuits.ir.graph import Graph
@@ -26,12 +27,14 @@ from circuits.ir.operations import DIV, VAR, is_additive, is_multiplicative
 from circuits.properties.degrees import degree as true_degree
 from circuits.support.kernels import Array
 from circuits.support.rationals import Point
-from extractor.divisions.cancel import cancelled, share_quotients, with_exact_quotients
+from extractor.divisions.cancel import cancelled, with_exact_quotients
 from extractor.divisions.points import central_points, expansion_points
+from extractor.divisions.quotients import divide_hidden_factors, share_quotients
 from extractor.divisions.simplify import fold_constants, simplify
 from extractor.divisions.strassen import (
     UNKNOWN,
     Annotated,
+    Truncation,
     copied_degrees,
     least_orders,
     textbook_orders,
@@ -75,9 +78,7 @@ def textbook_size(graph: Graph, degree: int) -> int:
 def textbook_plan(graph: Graph, degree: int, point: Point, budget: int) -> Plan:
     """Truncate every node at `degree`, whatever the true degree is. Raises `TooLarge`."""
     truncation = truncate(graph, textbook_orders(graph, degree), point, budget, every_part=True)
-    return _plan(
-        f"every node truncated at degree {degree}", truncation.gates, truncation.build, point
-    )
+    return _series_plan(f"every node truncated at degree {degree}", truncation)
 
 
 class Planner:
@@ -96,7 +97,11 @@ class Planner:
     """
 
     def __init__(self, graph: Graph, limit: int, bound: int, contest: Contest) -> None:
-        self.graph, self.degree, self.bound, self.contest = simplify(graph), limit, bound, contest
+        self.graph, self.limit, self.bound, self.contest = simplify(graph), limit, bound, contest
+
+    @cached_property
+    def degree(self) -> int:
+        return degree_within(self.graph, self.limit)
 
     def best(self) -> Plan | None:
         self.offer_without_series()
@@ -112,34 +117,38 @@ class Planner:
             self._offer_copy(plain, "divisions cancelled")
 
     def offer_series(self) -> None:
-        if self._is_settled():
+        if self.is_settled():
             return
         graph, contest = self.graph, self.contest
-        self.degree = degree_within(graph, self.degree)
         exact = None
         with contest.attempt():
             exact = with_exact_quotients(graph, self.degree, self.bound, contest.budget)
         if exact is not None and contest.admits("quotients"):
-            self._offer_truncations(share_quotients(exact), "series for exact quotients only")
-        if contest.admits("series") and not self._is_settled():
+            for source in filter(None, (divide_hidden_factors(exact), exact)):
+                if not self.is_settled():
+                    self._offer_truncations(
+                        share_quotients(source), "series for exact quotients only"
+                    )
+        if contest.admits("series") and not self.is_settled():
             whole = Annotated.pruned(graph, graph.output, {graph.output: self.degree})
             self._offer_truncations(whole, "series truncated at the true degree")
         for form in [graph] if exact is None else [graph, exact.graph]:
-            if contest.admits("subset") and not self._is_settled():
+            if contest.admits("subset") and not self.is_settled():
                 self._offer_subset(form)
-            if contest.admits("prelude") and not self._is_settled():
+            if contest.admits("prelude") and not self.is_settled():
                 self._offer_prelude(form)
 
-    def _is_settled(self) -> bool:
+    def is_settled(self) -> bool:
+        """Whether the best plan so far is too small for series to beat."""
         best = self.contest.best
-        return best is not None and best.size <= _SETTLED * self.graph.gates
+        return best is not None and best.gates <= _SETTLED * self.graph.gates
 
     def _can_copy(self, graph: Graph) -> bool:
         return bool(np.isfinite(copied_degrees(graph, bound=self.bound)[graph.output]))
 
     def _offer_copy(self, graph: Graph, method: str) -> bool:
         if can_copy := self._can_copy(graph):
-            self.contest.offer(_plan(method, graph.gates, lambda: graph))
+            self.contest.offer(Plan.of(method, _folded(graph)))
         return can_copy
 
     def _offer_truncations(self, source: Annotated, method: str) -> None:
@@ -153,7 +162,7 @@ class Planner:
         for point in points:
             with contest.attempt():
                 truncation = truncate(graph, orders, point, contest.budget)
-                contest.offer(_plan(method, truncation.gates, truncation.build, point))
+                contest.offer(_series_plan(method, truncation))
 
     def _offer_subset(self, graph: Graph) -> None:
         """Treat the variables that no divisor uses as parameters, which lowers the degree."""
@@ -223,31 +232,34 @@ class Cut(NamedTuple):
 
     def joined(self, outer: Graph) -> Graph:
         builder = Builder.like(self.inner)
-        inputs = np.append(builder.include(self.inner)[self.inner.outputs], builder.parameters)
+        inputs = builder.include(self.inner)[self.inner.outputs]
         return builder.finish(builder.include(outer, inputs)[outer.output])
 
     def plan(self, outer: Plan) -> Plan:
         """The plan for the whole graph, given one for the outer part."""
         method = f"{outer.method}, in {len(self.inner.outputs)} division-free values"
-        plan = _plan(method, outer.gates + self.inner.gates, lambda: self.joined(outer.graph))
-        return replace(plan, constant_bits=outer.constant_bits)
+        gates, bits = outer.gates + self.inner.gates, outer.constant_bits
+        return Plan(method, gates, lambda: _folded(self.joined(outer.graph)), constant_bits=bits)
 
 
 def cuts(graph: Graph, most_degree: int, bound: int) -> Iterator[Cut]:
-    """Cuts by formal degree, highest first, above which the degree is at most `most_degree`."""
+    """Cuts by formal degree, highest first, above which the degree is at most `most_degree`.
+
+    All that is computed from parameters alone lies below every cut, so `outer` has no parameters.
+    """
+    holds_input = depends_on(graph, graph.op == VAR)
     formal = copied_degrees(graph, bound=bound)
     ceiling = min(bound, formal[graph.output] - 1)  # the output stays above the cut
     for _ in range(_CUTS_TRIED):
         level = formal[formal <= ceiling].max(initial=0)
-        if level <= 1:
+        if level <= (0 if graph.parameter_count else 1):  # nothing but inputs would be cut off
             return
-        ceiling, is_inner = level * _CUT_STEP, (formal <= level) & (formal > 0)
+        ceiling, is_inner = level * _CUT_STEP, (formal <= level) & holds_input
         results = np.flatnonzero(graph.operands_of(formal > level) & is_inner)
-        builder = Builder(len(results), graph.parameter_count)
+        builder = Builder(len(results))
         replaced = np.where(is_inner, ZERO, -1)
         replaced[results] = builder.variables
-        inputs = np.append(np.full(graph.variable_count, ZERO), builder.parameters)
-        outer = builder.finish(builder.include(graph, inputs, replaced)[graph.output])
+        outer = builder.finish(builder.include(graph, replaced=replaced)[graph.output])
         degree = true_degree(outer, min(most_degree, bound // int(level)))
         if degree is not None:
             yield Cut(graph.select(results), int(level), outer, degree)
@@ -261,11 +273,10 @@ def _with_inputs(graph: Graph, places: Array, variable_count: int) -> Graph:
     return replace(graph, left=left, variable_count=variable_count, parameter_count=parameter_count)
 
 
-def _plan(method: str, gates: int, make: Callable[[], Graph], point: Point | None = None) -> Plan:
-    """A plan whose circuit has no gate on two constants, as Definition 2.2 needs."""
+def _series_plan(method: str, truncation: Truncation) -> Plan:
+    return Plan(method, truncation.gates, lambda: _folded(truncation.build()), truncation.point)
 
-    def folded() -> Graph:
-        graph = make()
-        return fold_constants(graph) if has_constant_gates(graph) else graph
 
-    return Plan(method, gates, folded, point)
+def _folded(circuit: Graph) -> Graph:
+    """The circuit with no gate on two constants, as Definition 2.2 needs."""
+    return fold_constants(circuit) if has_constant_gates(circuit) else circuit

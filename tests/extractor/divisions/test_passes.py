@@ -17,10 +17,11 @@ from circuits.ir.analyses import holds_variable
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR
 from circuits.properties.identity import identical
-from extractor.divisions.cancel import cancelled, share_quotients, with_exact_quotients
+from extractor.divisions.cancel import cancelled, with_exact_quotients
 from extractor.divisions.monomials import EMPTY, Monomials, Values
 from extractor.divisions.plan import cuts, find_polynomials, textbook_plan
 from extractor.divisions.points import expansion_points
+from extractor.divisions.quotients import share_quotients
 from extractor.divisions.simplify import cancel_terms, simplify
 from extractor.divisions.strassen import UNKNOWN, Annotated, least_orders, truncate
 from extractor.plan import TooLarge
