@@ -17,7 +17,7 @@ import numpy as np
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, DIV, MUL, VAR, is_additive, is_gate
 from circuits.support.cost import Work
-from circuits.support.kernels import Array, kernel
+from circuits.support.kernels import Array, lean_kernel
 from circuits.support.progress import progress
 from extractor.divisions.factors import UNIT, FactorBase, Gate, Summand, Term
 from extractor.divisions.monomials import EMPTY
@@ -91,7 +91,7 @@ class _Canceller:
         """The output's node in the factor base's builder."""
         graph, base = self.graph, self.base
         # Depth first, elimination finishes its leading block early and soon shows its growth.
-        order = _depth_first(*graph.arrays, graph.output)
+        order = _depth_first(graph)
         terms: dict[int, Term] = {}
         estimates: list[int] = []
         with progress("cancelling divisions", len(order)) as advance:
@@ -191,10 +191,17 @@ def _forecast(estimates: list[int], node_count: int) -> float:
     return estimates[-1] + pace * (node_count / _BATCH - len(estimates))
 
 
-@kernel
-def _depth_first(op: Array, left: Array, right: Array, output: int) -> Array:
-    order, stack = np.empty(len(op), np.int32), np.empty(len(op), np.int32)
-    done = np.zeros(len(op), np.bool_)
+def _depth_first(graph: Graph) -> Array:
+    """The nodes that the output uses, each after its operands, and the older operand first."""
+    order, stack = np.empty((2, len(graph)), np.int32)
+    count = _visit(*graph.arrays, graph.output, order, stack, np.zeros(len(graph), np.bool_))
+    return order[:count]
+
+
+@lean_kernel
+def _visit(
+    op: Array, left: Array, right: Array, output: int, order: Array, stack: Array, done: Array
+) -> int:
     stack[0], top, count = output, 0, 0
     while top >= 0:
         node = stack[top]
@@ -205,4 +212,4 @@ def _depth_first(op: Array, left: Array, right: Array, output: int) -> Array:
         else:
             done[node], order[count] = True, node
             top, count = top - 1, count + 1
-    return order[:count]
+    return count

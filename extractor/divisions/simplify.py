@@ -18,7 +18,7 @@ from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.folding import multiply_by_inverses
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR, is_additive, is_gate
-from circuits.support.kernels import Array, kernel
+from circuits.support.kernels import Array, lean_kernel
 from circuits.support.settings import random_source
 
 _PRIMES = 2  # one prime alone would confuse some pair among 10^7 nodes once in ten graphs
@@ -49,7 +49,8 @@ def number_values(graph: Graph) -> Graph:
         return graph
     classes = np.zeros(len(graph), np.int64)
     classes[order[1:]] = np.cumsum(starts_class)
-    left, right, best = _redirect(*graph.arrays, classes)
+    left, right, best = graph.left.copy(), graph.right.copy(), np.full(len(graph), -1, np.int32)
+    _redirect(graph.op, left, right, classes, best, (graph.op == VAR).astype(float))
     return replace(graph, left=left, right=right).select(best[classes[graph.outputs]])
 
 
@@ -81,7 +82,8 @@ def cancel_terms(graph: Graph) -> Graph:
     operands = np.concatenate((graph.left[gates], graph.right[gates], graph.outputs))
     uses = np.bincount(operands, minlength=len(graph))
     is_inner = is_sum & (uses == 1) & graph.operands_of(is_sum)
-    roots, signs = _roots_and_signs(*graph.arrays, is_inner)
+    roots, signs = np.arange(len(graph)), np.ones(len(graph))
+    _find_roots(*graph.arrays, is_inner, roots, signs)
 
     sums = np.flatnonzero(is_sum)
     terms = np.stack((graph.left[sums], graph.right[sums]))
@@ -125,37 +127,38 @@ def _fingerprints(graph: Graph, which_prime: int, which_point: int) -> Array:
     return node_residues(graph, prime, source.integers(int(prime), size=graph.input_count))
 
 
-@kernel
-def _redirect(op: Array, left: Array, right: Array, classes: Array) -> tuple[Array, Array, Array]:
-    """Point each operand at the best node of its class so far: the one of least formal degree."""
-    new_left, new_right = left.copy(), right.copy()
-    best = np.full(len(op), -1, np.int32)
-    degree = np.zeros(len(op))  # infinite once an input divides
+@lean_kernel
+def _redirect(
+    op: Array, left: Array, right: Array, classes: Array, best: Array, degree: Array
+) -> None:
+    """Point each operand at the best node of its class so far: the one of least formal degree.
+
+    `degree` starts as 1 at the inputs, and becomes infinite once an input divides.
+    """
     for node in range(len(op)):
         if is_gate(op[node]):
             a, b = best[classes[left[node]]], best[classes[right[node]]]
-            new_left[node], new_right[node] = a, b
+            left[node], right[node] = a, b
             if op[node] == DIV and degree[b] > 0:
                 degree[node] = np.inf
             elif op[node] == MUL:
                 degree[node] = degree[a] + degree[b]
             else:
                 degree[node] = max(degree[a], degree[b])
-        elif op[node] == VAR:
-            degree[node] = 1
         rival = best[classes[node]]
         if rival < 0 or degree[node] < degree[rival]:
             best[classes[node]] = node
-    return new_left, new_right, best
 
 
-@kernel
-def _roots_and_signs(op: Array, left: Array, right: Array, is_inner: Array) -> tuple[Array, Array]:
-    """For each sum, the outermost sum that it is part of, and its sign there."""
-    roots, signs = np.arange(len(op)), np.ones(len(op))
+@lean_kernel
+def _find_roots(
+    op: Array, left: Array, right: Array, is_inner: Array, roots: Array, signs: Array
+) -> None:
+    """For each sum, find the outermost sum that it is part of, and its sign there."""
     for node in range(len(op) - 1, -1, -1):
         if is_additive(op[node]):
-            for operand, sign in ((left[node], 1), (right[node], 1 if op[node] == ADD else -1)):
-                if is_inner[operand]:
-                    roots[operand], signs[operand] = roots[node], sign * signs[node]
-    return roots, signs
+            a, b = left[node], right[node]
+            if is_inner[a]:
+                roots[a], signs[a] = roots[node], signs[node]
+            if is_inner[b]:
+                roots[b], signs[b] = roots[node], signs[node] if op[node] == ADD else -signs[node]

@@ -24,11 +24,11 @@ import numpy as np
 
 from circuits.domains.residues import invert, multiply, reduce
 from circuits.evaluation.exact import exact_values
-from circuits.ir.analyses import holds_variable
+from circuits.ir.analyses import holds_variable, variable_nodes
 from circuits.ir.builder import ONE, ZERO, Builder, Store, gate
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_additive, is_gate, is_leaf
-from circuits.support.kernels import Array, kernel
+from circuits.support.kernels import Array, lean_kernel, subroutine
 from circuits.support.progress import progress
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source
@@ -77,7 +77,8 @@ def least_orders(source: Annotated, bound: int) -> Orders:
     """
     graph, degrees = source
     can_copy = np.isfinite(copied_degrees(graph, degrees, bound))
-    reached, lengths = _descend(*graph.arrays, degrees, can_copy, graph.output)
+    reached, lengths = np.arange(len(graph)) == graph.output, np.zeros(len(graph), np.int64)
+    _descend(*graph.arrays, degrees, can_copy, reached, lengths)
     lengths = np.minimum(lengths, copied_degrees(graph) + 1).astype(np.int64)
     return Orders(reached & can_copy, np.flatnonzero(reached & ~can_copy), lengths)
 
@@ -89,7 +90,9 @@ def copied_degrees(graph: Graph, degrees: Array | None = None, bound: float = np
     cannot be copied but has an entry in `degrees` counts with that degree, as the sum of its parts.
     """
     known = np.full(len(graph), UNKNOWN, np.int64) if degrees is None else degrees
-    return _copied_degrees(*graph.arrays, graph.variable_count, known, float(bound))
+    formal = variable_nodes(graph).astype(float)
+    _propagate_degrees(*graph.arrays, known, float(bound), formal, formal.copy())
+    return formal
 
 
 @dataclass(frozen=True)
@@ -232,33 +235,38 @@ def _values_at(builder: Builder, graph: Graph, point: Point) -> Array:
     return builder.include(values, builder.parameters)[values.outputs]
 
 
-@kernel
-def _copied_degrees(
-    op: Array, left: Array, right: Array, variable_count: int, known: Array, bound: float
-) -> Array:
-    formal, as_operand = np.zeros(len(op)), np.zeros(len(op))
+@lean_kernel
+def _propagate_degrees(
+    op: Array,
+    left: Array,
+    right: Array,
+    known: Array,
+    bound: float,
+    formal: Array,
+    as_operand: Array,
+) -> None:
     for node in range(len(op)):
         if is_gate(op[node]):
             a, b = as_operand[left[node]], as_operand[right[node]]
             formal[node] = a + b if op[node] == MUL else max(a, b)
-            if formal[node] > (0 if op[node] == DIV else bound):
+            if formal[node] > (0.0 if op[node] == DIV else bound):
                 formal[node] = np.inf
-        elif op[node] == VAR and left[node] < variable_count:
-            formal[node] = 1
-        is_summed = formal[node] == np.inf and known[node] != UNKNOWN
-        as_operand[node] = known[node] if is_summed else formal[node]
-    return formal
+            is_summed = formal[node] == np.inf and known[node] != UNKNOWN
+            as_operand[node] = known[node] if is_summed else formal[node]
 
 
-@kernel
+@lean_kernel
 def _descend(
-    op: Array, left: Array, right: Array, known: Array, can_copy: Array, output: int
-) -> tuple[Array, Array]:
-    """The nodes that the copied gates use, and how many parts of each node may be needed."""
-    reached = np.zeros(len(op), np.bool_)
-    lengths = np.zeros(len(op), np.int64)
-    reached[output] = True
-    for node in range(output, -1, -1):
+    op: Array,
+    left: Array,
+    right: Array,
+    known: Array,
+    can_copy: Array,
+    reached: Array,
+    lengths: Array,
+) -> None:
+    """Mark the nodes that the copied gates use, and find how many parts of each may be needed."""
+    for node in range(len(op) - 1, -1, -1):
         if reached[node] and not can_copy[node]:
             lengths[node] = known[node] + 1
         if known[node] != UNKNOWN:
@@ -267,19 +275,18 @@ def _descend(
             for operand in (left[node], right[node]):
                 reached[operand] |= reached[node] and can_copy[node]
                 lengths[operand] = max(lengths[operand], lengths[node])
-    return reached, lengths
 
 
-@kernel
-def _parts_of(flat: Array, start: Array, node: int, limit: int) -> Array:
-    """A node's first `limit` parts, without the zeros at their end."""
+@subroutine
+def _end(flat: Array, start: Array, node: int, limit: int) -> int:
+    """Where a node's first `limit` parts end, once the zeros at their end are dropped."""
     stop = min(start[node + 1], start[node] + limit)
     while stop > start[node] and flat[stop - 1] == 0:
         stop -= 1
-    return flat[start[node] : stop]
+    return stop
 
 
-@kernel
+@subroutine
 def _add_multiple(target: Array, factor: float, source: Array, prime: float) -> int:
     count, reciprocal = min(len(target), len(source)) if factor else 0, 1 / prime
     for k in range(count):
@@ -288,7 +295,7 @@ def _add_multiple(target: Array, factor: float, source: Array, prime: float) -> 
     return count
 
 
-@kernel
+@lean_kernel
 def _expand_residues(
     op: Array, left: Array, right: Array, start: Array, series: Array, prime: float, node: int
 ) -> tuple[int, int]:
@@ -297,8 +304,8 @@ def _expand_residues(
     while node < len(op) and work < _SLICE:
         w = series[start[node] : start[node + 1]]
         if is_gate(op[node]) and len(w):
-            u = _parts_of(series, start, left[node], len(w))
-            v = _parts_of(series, start, right[node], len(w))
+            u = series[start[left[node]] : _end(series, start, left[node], len(w))]
+            v = series[start[right[node]] : _end(series, start, right[node], len(w))]
             if op[node] == MUL:
                 for j in range(len(u)):
                     work += _add_multiple(w[j:], u[j], v, prime)
@@ -315,7 +322,7 @@ def _expand_residues(
     return node, work
 
 
-@kernel
+@lean_kernel
 def _mark_needed(
     op: Array, left: Array, right: Array, start: Array, series: Array, needed: Array, node: int
 ) -> tuple[int, int]:
@@ -326,8 +333,8 @@ def _mark_needed(
         count = start[node + 1] - here if is_gate(op[node]) else 0
         if count > 1:
             at_u, at_v = start[left[node]], start[right[node]]
-            u = _parts_of(series, start, left[node], count)
-            v = _parts_of(series, start, right[node], count)
+            u = series[start[left[node]] : _end(series, start, left[node], count)]
+            v = series[start[right[node]] : _end(series, start, right[node], count)]
             at_factor, factor = (
                 (at_u, u) if op[node] == MUL else (here, series[here : here + count])
             )
@@ -350,7 +357,7 @@ def _mark_needed(
     return node, gates
 
 
-@kernel
+@lean_kernel
 def _build_parts(
     store: Store,
     op: Array,
@@ -367,8 +374,8 @@ def _build_parts(
     while node < len(op) and scanned < _SLICE:
         w = parts[start[node] : start[node + 1]]
         if is_gate(op[node]) and len(w) > 1:
-            u = _parts_of(parts, start, left[node], len(w))
-            v = _parts_of(parts, start, right[node], len(w))
+            u = parts[start[left[node]] : _end(parts, start, left[node], len(w))]
+            v = parts[start[right[node]] : _end(parts, start, right[node], len(w))]
             factor = u if op[node] == MUL else w
             accumulate = ADD if op[node] == MUL else SUB
             for k in range(1, len(w)):

@@ -136,8 +136,8 @@ def test_a_long_product_of_odds_cancels():
 
 
 def test_the_gate_limit_is_met_before_building():
-    with pytest.raises(LimitError, match=r"predicted.*max_gates.*query the program directly"):
-        extractor.extract(realram.load("dpp").bind(n=16), max_gates=20_000)
+    with pytest.raises(LimitError, match=r"predicted to have about \d.*max_gates.*query the program directly"):
+        extractor.extract(realram.load("dpp").bind(n=20), max_gates=20_000)
 
 
 def test_a_low_degree_is_refuted_and_a_pole_is_named():
