@@ -136,7 +136,9 @@ def test_a_long_product_of_odds_cancels():
 
 
 def test_the_gate_limit_is_met_before_building():
-    with pytest.raises(LimitError, match=r"predicted to have about \d.*max_gates.*query the program directly"):
+    with pytest.raises(
+        LimitError, match=r"predicted to have about \d.*max_gates.*query the program directly"
+    ):
         extractor.extract(realram.load("dpp").bind(n=20), max_gates=20_000)
 
 
