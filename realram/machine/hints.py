@@ -1,9 +1,9 @@
-"""Hints to LLVM that keep the interpreter's loop tight."""
+"""Hints to LLVM that keep the interpreter's loop tight, and quick to compile."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.extending import intrinsic
 
 
@@ -27,3 +27,22 @@ def keep_apart(typing: Any) -> Any:
         builder.function.attributes.add("noinline")
 
     return types.void(), generate
+
+
+def address_of(kernel: Any, *arguments: object) -> int:
+    """Where the kernel's machine code for arguments of these types is, to pass to `call_at`."""
+    compiled = kernel.get_compile_result(types.void(*map(typeof, arguments)))
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@intrinsic
+def call_at(typing: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call the kernel at `address`, which returns nothing. It need not be compiled until then."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        convention, kinds = context.call_conv, signature.args[1:]
+        shape = convention.get_function_type(types.void, kinds)
+        kernel = builder.inttoptr(arguments[0], shape.as_pointer())
+        convention.call_function(builder, kernel, types.void, kinds, arguments[1:])
+
+    return types.void(address, first, second), generate

@@ -40,7 +40,7 @@ from realram.machine.instructions import (
     Op,
 )
 from realram.machine.kernel import DEPTH, PAUSES, REAL_OPERATIONS, ROW, UNCOUNTED
-from realram.machine.reals.store import enclosure, resized
+from realram.machine.reals.store import float_balls, resized
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation, WordTest
 
@@ -74,7 +74,7 @@ class Machine:
             return indices[key]
 
         self._blocks = [(at, np.array([*map(index, block)], np.int32)) for at, block in image.reals]
-        self._intervals = np.array([*map(enclosure, self._constants)])
+        self._intervals = float_balls(self._constants)
 
     @cached_property
     def digest(self) -> int:

@@ -1,21 +1,27 @@
-"""Balls of several digits and any exponent, for signs that float intervals have lost.
+"""The ball filter: balls of several digits and any exponent, for signs that floats have lost.
 
 A ball is a row (e, r, d₀, d₁, …) of floats that stands for Bᵉ(Σ dᵢB⁻ⁱ ± r), where B = 2⁴⁸. Digits
-are integers of either sign, at most a little over B/2 in size, so one round of carries is enough.
+are integers of either sign, at most a little over B/2 in size. The product of two is split exactly
+into a high and a low digit by a fused multiply-add, and 32 such digits still add up exactly in a
+float. So one round of carries is enough.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 from flint import fmpq
 
+from circuits.domains.balls import INFLATION, TINY
 from circuits.ir.operations import CONST, DIV, MUL, SUB
-from circuits.support.kernels import Array, inlined, lean_kernel
+from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
 from circuits.support.vectors import fma, rint
 from realram.machine.hints import keep_apart
-from realram.machine.reals.store import BALLS, OVERHEAD, SLACK, TINY, Store
+from realram.machine.reals.store import BALLS, OVERHEAD, Store
 
-LENGTHS = (6, 11, 20)  # digits; with more, a radius would underflow
+# Digits. The shortest row fills a cache line, each is about twice the last, and with more than the
+# longest a radius would underflow.
+LENGTHS = (6, 11, 20)
 SCRATCH_ROWS = 4
 HEAD = 2
 _EXPONENT, _RADIUS = range(HEAD)
@@ -24,7 +30,7 @@ _BASE, _UNIT = 2.0**_BITS, 2.0**-_BITS
 _FALLING = _UNIT ** np.arange(LENGTHS[-1] + 2)
 _FLOAT_RANGE = 18  # exponents at which a ball fits a float
 _SCALES = _BASE ** np.arange(-_FLOAT_RANGE, _FLOAT_RANGE + 1)
-_FAR = 2.0**40  # the largest exponent
+_FAR = 2.0**40  # the largest exponent: sums of two are exact, and no such number fits in memory
 
 
 def ball_rows(values: Sequence[fmpq], length: int) -> Array:
@@ -57,61 +63,47 @@ def _above(ball: Array) -> float:
 @inlined
 def _below(ball: Array) -> float:
     """A lower bound on the size of the ball's points; positive only if it excludes zero."""
-    return abs(_leading(ball)) / SLACK - (ball[_RADIUS] + _UNIT) * SLACK
+    return abs(_leading(ball)) / INFLATION - (ball[_RADIUS] + _UNIT) * INFLATION
 
 
 @inlined
-def _normalise(columns: Array, exponent: float, radius: float, out: Array) -> None:
+def _normalise(length: int, columns: Array, exponent: float, radius: float, out: Array) -> None:
     """Round Bᵉ(Σ columns[k] B¹⁻ᵏ ± radius) to a ball. No carry leaves the first column."""
-    length = len(out) - HEAD
     carry = 0.0
     for k in range(length + 1, 0, -1):
         high = rint(columns[k] * _UNIT)
         columns[k], carry = fma(-high, _BASE, columns[k]) + carry, high
     columns[0] += carry
     first, radius = 0, radius * _UNIT
-    while first <= length and columns[first] == 0 and radius < 1:
+    while first <= length and columns[np.uint64(first)] == 0 and radius < 1:
         first, radius = first + 1, radius * _BASE
     exponent += 1 - first
     if exponent < -_FAR:
         radius += _BASE
     out[_EXPONENT] = min(max(exponent, -_FAR), _FAR)
-    out[_RADIUS] = np.inf if exponent > _FAR else (radius + _FALLING[length - 1]) * SLACK
+    out[_RADIUS] = np.inf if exponent > _FAR else (radius + _FALLING[length - 1]) * INFLATION
     for k in range(length):
-        out[HEAD + k] = columns[first + k] if first + k < len(columns) else 0.0
+        out[HEAD + k] = columns[np.uint64(first + k)] if first + k < length + HEAD else 0.0
 
 
-@lean_kernel
-def _assign(value: float, exponent: float, radius: float, out: Array, columns: Array) -> None:
-    """Bᵉ(value ± radius), for a value below B²/4."""
-    keep_apart()
-    for k in range(len(columns)):
-        columns[k] = rint(value * _UNIT)
-        value = fma(-columns[k], _BASE, value) * _BASE
-    _normalise(columns, exponent, radius + _FALLING[len(out) - HEAD], out)
-
-
-@lean_kernel
-def _add(x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
-    keep_apart()
-    length, x_sign = len(out) - HEAD, 1.0
+@inlined
+def _add(length: int, x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
+    x_sign = 1.0
     if x[_EXPONENT] < y[_EXPONENT]:
         x, y, x_sign, y_sign = y, x, y_sign, x_sign
-    shift = int(min(x[_EXPONENT] - y[_EXPONENT], length + 1))
+    shift = int(min(x[_EXPONENT] - y[_EXPONENT], length + 1.0))
     columns[0] = 0.0
     for k in range(length + 1):
         high = x_sign * x[HEAD + k] if k < length else 0.0
-        columns[1 + k] = high + (y_sign * y[HEAD + k - shift] if 0 <= k - shift < length else 0.0)
+        low = y_sign * y[np.uint64(HEAD + k - shift)] if 0 <= k - shift < length else 0.0
+        columns[1 + k] = high + low
     radius = x[_RADIUS] + y[_RADIUS] * _FALLING[shift] + _FALLING[length]
-    _normalise(columns, x[_EXPONENT], radius, out)
+    _normalise(length, columns, x[_EXPONENT], radius, out)
 
 
-@lean_kernel
-def _multiply(x: Array, y: Array, out: Array, columns: Array) -> None:
-    keep_apart()
-    length = used = len(out) - HEAD
-    while used and x[HEAD + used - 1] == 0:  # the steps of a division have few digits
-        used -= 1
+@inlined
+def _multiply(length: int, used: int, x: Array, y: Array, out: Array, columns: Array) -> None:
+    """x·y, where only the first `used` digits of x can be other than zero."""
     low = 0.0
     for k in range(length + 1):
         high, following = low, 0.0
@@ -122,57 +114,90 @@ def _multiply(x: Array, y: Array, out: Array, columns: Array) -> None:
         columns[k], low = high, following
     columns[length + 1] = low
     radius = _above(x) * y[_RADIUS] + (_above(y) + y[_RADIUS]) * x[_RADIUS]
-    _normalise(columns, x[_EXPONENT] + y[_EXPONENT], radius + length * _FALLING[length - 1], out)
+    radius += length * _FALLING[length - 1]
+    _normalise(length, columns, x[_EXPONENT] + y[_EXPONENT], radius, out)
 
 
-@lean_kernel
+@subroutine
+def _assign(value: float, exponent: float, radius: float, out: Array, columns: Array) -> None:
+    """Bᵉ(value ± radius), for a value below B²/4."""
+    keep_apart()
+    for k in range(len(columns)):
+        columns[k] = rint(value * _UNIT)
+        value = fma(-columns[k], _BASE, value) * _BASE
+    length = len(out) - HEAD
+    _normalise(length, columns, exponent, radius + _FALLING[length], out)
+
+
+@subroutine
+def _accumulate(total: Array, term: Array, sign: float, columns: Array) -> None:
+    keep_apart()
+    _add(len(total) - HEAD, total, term, sign, total, columns)
+
+
+@subroutine
 def _divide(x: Array, y: Array, out: Array, scratch: Array) -> None:
     """Long division: x/y = out + rest/y throughout, and the last term ends in the radius."""
+    keep_apart()
     columns, rest, step, product = scratch[0], scratch[1], scratch[2], scratch[3]
     if not _below(y) > 0:
         _assign(0.0, 0.0, np.inf, out, columns)
         return
+    length = len(out) - HEAD
     _assign(0.0, -_FAR, 0.0, out, columns)
-    _add(x, out, 1.0, rest, columns)
-    for _ in range(len(out) - HEAD):
+    for k in range(len(x)):
+        rest[k] = x[k]
+    for _ in range(length):
         _assign(_leading(rest) / _leading(y), rest[_EXPONENT] - y[_EXPONENT], 0.0, step, columns)
-        _add(out, step, 1.0, out, columns)
-        _multiply(step, y, product, columns)
-        _add(rest, product, -1.0, rest, columns)
-    error = (_above(rest) + rest[_RADIUS]) / _below(y) * SLACK
+        _accumulate(out, step, 1.0, columns)
+        used = length
+        while used and step[HEAD + used - 1] == 0:  # a float spans few digits
+            used -= 1
+        _multiply(length, used, step, y, product, columns)
+        _accumulate(rest, product, -1.0, columns)
+    error = (_above(rest) + rest[_RADIUS]) / _below(y) * INFLATION
     _assign(0.0, rest[_EXPONENT] - y[_EXPONENT], error, step, columns)
-    _add(out, step, 1.0, out, columns)
+    _accumulate(out, step, 1.0, columns)
 
 
-@lean_kernel
-def extend_balls(store: Store, stop: int) -> None:
-    """Cover the nodes below `stop`, or as far as the first constant that has no row yet.
+@cache
+def extender(length: int) -> Callable[[Store, int], None]:
+    """The kernel for balls of this length, which is a constant there so that loops unroll."""
 
-    Intervals are tightened on the way, so that the next tests settle in floats again.
-    """
-    balls, columns, node = store.balls, store.scratch[0], store.counts[BALLS]
-    while node < stop:
-        op, a, b, out = store.op[node], store.left[node], store.right[node], balls[node]
-        mid, radius = store.interval[node, 0], store.interval[node, 1]
-        if op == CONST:
-            if a >= store.counts[BALLS + 1]:
-                break
-        elif radius == 0 and (mid == 0 or _UNIT < abs(mid) < 2.0**64):
-            _assign(mid, 0.0 if mid else -_FAR, 0.0, out, columns)
-        elif op == MUL:
-            _multiply(balls[a], balls[b], out, columns)
-        elif op == DIV:
-            _divide(balls[a], balls[b], out, store.scratch)
-        else:
-            _add(balls[a], balls[b], -1.0 if op == SUB else 1.0, out, columns)
-        if abs(out[_EXPONENT]) <= _FLOAT_RANGE:
-            scale, leading = _SCALES[int(out[_EXPONENT]) + _FLOAT_RANGE], _leading(out)
-            tighter = (out[_RADIUS] + abs(leading) * 2.0**-51 + _UNIT**2) * scale * SLACK + TINY
-            if tighter < radius or np.isnan(radius):
-                store.interval[node, 0], store.interval[node, 1] = leading * scale, tighter
-        node += 1
-    store.counts[OVERHEAD] += (node - store.counts[BALLS]) * 2 * len(columns)
-    store.counts[BALLS] = node
+    @lean_kernel
+    def extend_balls(store: Store, stop: int) -> None:
+        """Cover the nodes below `stop`, or as far as the first constant that has no row yet."""
+        balls, columns, node = store.balls, store.scratch[0], store.counts[BALLS]
+        while node < stop:
+            op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
+            mid, radius, out = store.interval[node, 0], store.interval[node, 1], balls[node]
+            if op == CONST:
+                if a >= store.counts[BALLS + 1]:
+                    break
+            elif radius == 0 and (mid == 0 or _UNIT < abs(mid) < 2.0**64):  # as `_assign` needs
+                _assign(mid, 0.0 if mid else -_FAR, 0.0, out, columns)
+            elif op == MUL:
+                _multiply(length, length, balls[a], balls[b], out, columns)
+            elif op == DIV:
+                _divide(balls[a], balls[b], out, store.scratch)
+            else:
+                _add(length, balls[a], balls[b], -1.0 if op == SUB else 1.0, out, columns)
+            _tighten(store.interval[node], out)
+            node += 1
+        store.counts[OVERHEAD] += (node - store.counts[BALLS]) * 2 * len(columns)
+        store.counts[BALLS] = node
+
+    return extend_balls
+
+
+@inlined
+def _tighten(interval: Array, ball: Array) -> None:
+    """Improve a node's float ball, so that the next tests settle in floats again."""
+    if abs(ball[_EXPONENT]) <= _FLOAT_RANGE:
+        scale, leading = _SCALES[np.uint64(ball[_EXPONENT] + _FLOAT_RANGE)], _leading(ball)
+        radius = (ball[_RADIUS] + abs(leading) * 2.0**-51 + _UNIT**2) * scale * INFLATION + TINY
+        if radius < interval[1] or np.isnan(interval[1]):
+            interval[0], interval[1] = leading * scale, radius
 
 
 @inlined

@@ -13,16 +13,18 @@ from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import digest_of, past_limit, settings
 from realram.machine.reals.store import (
+    BALLS_FIRST,
     CASTS,
     COUNTS,
     INTEGER,
     LOGGED,
     MARGIN,
+    RESIDUES,
     ROOM,
     SIZE,
     Store,
     cut_at_integers,
-    enclosure,
+    float_balls,
     resized,
 )
 
@@ -77,7 +79,7 @@ class Nodes:
             cells = slice(nodes.start, nodes.stop) if isinstance(nodes, range) else np.array(nodes)
             store, first = self.store, len(self.constants)
             store.op[cells], store.left[cells] = CONST, np.arange(first, first + len(nodes))
-            store.interval[cells] = [*map(enclosure, values)] if intervals is None else intervals
+            store.interval[cells] = float_balls(values) if intervals is None else intervals
             self.constants += values
             self.constant_nodes += nodes
 
@@ -116,13 +118,14 @@ class Nodes:
         return whole, [*map(fmpq, point.tolist())]
 
     def keep(self, roots: Array) -> Array:
-        """Drop what `roots` do not use, and every shadow. Returns the old numbers of the rest."""
+        """Drop what `roots` do not use, and the filters. Returns the old numbers of the rest."""
         store, whole = self.store, self._whole()
         kept = np.flatnonzero(whole.used_by(roots))
         graph, size = whole.select(kept), len(kept)
         store.interval[:size] = store.interval[kept]
         store.op[:size], store.left[:size], store.right[:size] = graph.arrays
-        store.counts[SIZE], store.counts[LOGGED:], store.casts[:] = size, 0, ZERO
+        store.counts[SIZE], store.casts[:] = size, ZERO
+        store.counts[[LOGGED, BALLS_FIRST]] = store.counts[RESIDUES:] = 0
         self.constants = list(graph.constants)
         self.constant_nodes = np.flatnonzero(graph.op == CONST).tolist()
         return kept

@@ -1,41 +1,109 @@
-"""Tests inside a kernel: by the interval, then by residues and balls."""
+"""Comparisons of reals by a cascade of filters, each tried only if those before it cannot tell.
+
+1. The float ball that every node has.
+2. The modular filter: the node's residues modulo four random primes. A residue other than zero
+   proves that the value is not zero. Four zeros are taken as a tie; docs/machine.md has the bound.
+3. The ball filter: balls of several digits, which settle the sign of a value that is not zero.
+
+The last two keep a row for each node. They are set up when a test first needs them, and catch up
+with the tape whenever one does. What all three leave open goes to `precise`.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from flint import fmpq
 
-from circuits.ir.operations import ADD, SUB
-from circuits.support.kernels import inlined, lean_kernel
-from realram.machine.hints import keep_apart
-from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign, extend_balls
-from realram.machine.reals.residues import extend_residues, nonzero
-from realram.machine.reals.store import BALLS, BALLS_FIRST, LOGGED, RESIDUES, SIZE, Store
+from circuits.domains.residues import multiply, multiply_add, reduce
+from circuits.evaluation import modular
+from circuits.ir.operations import CONST, DIV, SUB, is_additive, is_multiplicative
+from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
+from realram.machine.hints import address_of, call_at, keep_apart
+from realram.machine.reals import balls
+from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign
+from realram.machine.reals.nodes import Nodes
+from realram.machine.reals.store import (
+    BALL_KERNEL,
+    BALLS,
+    BALLS_FIRST,
+    INTEGER,
+    LOGGED,
+    RESIDUES,
+    SIZE,
+    Store,
+    resized,
+)
 from realram.trace import Relation
 
+PRIMES = 4  # one errs with probability 2^-17.4 at worst, so four err with less than 2^-69
 # In place of a sign: what only Python can supply.
 NEEDS_RESIDUES, NEEDS_BALLS, NEEDS_PRECISION = 2, 3, 4
-_SLICE = 1 << 16  # nodes, between looks at Ctrl-C
+_SLICE = 1 << 16  # nodes: a few milliseconds, after which Python looks for Ctrl-C
+_BLURRED = 2.0**-24  # a radius this large beside the terms has lost over half of a float's digits
 
 
 @inlined
-def _blurred(store: Store, node: int) -> bool:
-    """Whether this is a sum whose terms have lost most of their digits: then a tie is unlikely."""
-    if store.op[node] != ADD and store.op[node] != SUB:
-        return False
-    terms = abs(store.interval[store.left[node], 0]) + abs(store.interval[store.right[node], 0])
-    return store.interval[node, 1] > terms * 2.0**-24
+def sign(store: Store, node: int, signed: bool) -> int:
+    """-1, 0 or 1, or what is needed to tell. Unless `signed`, 1 may stand for -1."""
+    mid, radius = store.interval[node, 0], store.interval[node, 1]
+    if abs(mid) > radius or radius == 0:
+        return np.int64(mid > 0) - np.int64(mid < 0)  # type: ignore[return-value]
+    return _filtered(store, np.int64(node), signed)  # type: ignore[arg-type]
+
+
+@inlined
+def judge(store: Store, node: int, found: int, relation: int, site: int) -> bool:
+    """Whether a value of sign `found` is ZERO, POSITIVE or a DIVISOR.
+
+    A tape that traces logs the outcome. Its log has room.
+    """
+    if relation == Relation.POSITIVE.value:
+        holds, otherwise = found > 0, Relation.NONPOSITIVE.value
+    elif relation == Relation.ZERO.value:
+        holds, otherwise = found == 0, Relation.NONZERO.value
+    else:
+        holds, otherwise = found != 0, Relation.ZERO.value
+    if len(store.log):
+        entry = store.counts[LOGGED]
+        store.log[entry, 0], store.log[entry, 2] = node, site
+        store.log[entry, 1] = relation if holds else otherwise
+        store.counts[LOGGED] += 1
+    return holds
+
+
+def filtered_sign(nodes: Nodes, node: int, signed: bool) -> int | None:
+    """As `sign`, with the filters set up as they are needed. None if they cannot tell."""
+    while (found := _sign(nodes.store, node, signed)) > 1:
+        length = nodes.store.balls.shape[1] - HEAD
+        if found == NEEDS_RESIDUES:
+            _supply_residues(nodes)
+        elif found == NEEDS_BALLS:
+            supply_balls(nodes, max(length, LENGTHS[0]))
+        elif length < LENGTHS[-1]:
+            supply_balls(nodes, LENGTHS[LENGTHS.index(length) + 1])
+        else:
+            return None
+    return found
 
 
 @lean_kernel
-def _shadow_sign(store: Store, node: int, signed: bool) -> int:
-    """Tries first whichever settled the last test, so that the other need not keep up."""
+def _sign(store: Store, node: int, signed: bool) -> int:
+    return sign(store, node, signed)
+
+
+@subroutine
+def _filtered(store: Store, node: int, signed: bool) -> int:
+    """The filter that settled the last test goes first, so that the other need not keep up."""
     keep_apart()
     counts, turns = store.counts, 2
-    if signed and counts[SIZE] - counts[RESIDUES] > _SLICE and _blurred(store, node):
+    if signed and counts[SIZE] - counts[RESIDUES] > _SLICE and _is_blurred(store, node):
         if store.balls.shape[1] < HEAD + LENGTHS[-1]:
             turns = 1  # longer balls are a better bet than residues that are far behind
         counts[BALLS_FIRST] = 1
     for turn in range(turns):
         if turn != counts[BALLS_FIRST]:
-            extend_balls(store, min(counts[SIZE], len(store.balls), counts[BALLS] + _SLICE))
+            if len(store.balls):
+                call_at(counts[BALL_KERNEL], store, _next_stop(counts, BALLS, len(store.balls)))
             if node >= counts[BALLS]:
                 return NEEDS_BALLS
             found = ball_sign(store, node)
@@ -43,11 +111,10 @@ def _shadow_sign(store: Store, node: int, signed: bool) -> int:
                 counts[BALLS_FIRST] = 1
                 return found
         else:
-            stop = min(counts[SIZE], len(store.residues), counts[RESIDUES] + _SLICE)
-            extend_residues(store, stop)
+            _extend_residues(store, _next_stop(counts, RESIDUES, len(store.residues)))
             if node >= counts[RESIDUES]:
                 return NEEDS_RESIDUES
-            found = nonzero(store, node)
+            found = _is_nonzero(store, node)
             if found == 0:
                 store.interval[node, 0] = store.interval[node, 1] = 0.0
             if found == 0 or (found == 1 and not signed):
@@ -57,25 +124,105 @@ def _shadow_sign(store: Store, node: int, signed: bool) -> int:
 
 
 @inlined
-def sign(store: Store, node: int, signed: bool) -> int:
-    """-1, 0 or 1, or what is needed to tell. Unless `signed`, 1 may stand for -1."""
-    mid, radius = store.interval[node, 0], store.interval[node, 1]
-    if abs(mid) > radius or radius == 0:
-        return np.int64(mid > 0) - np.int64(mid < 0)  # type: ignore[return-value]
-    return _shadow_sign(store, node, signed)
+def _next_stop(counts: Array, cell: int, rows: int) -> int:
+    """How far the filter that counts its nodes in `cell` may go in one turn."""
+    return min(counts[SIZE], rows, counts[cell] + _SLICE)
 
 
 @inlined
-def judge(store: Store, node: int, found: int, relation: int, site: int) -> bool:
-    """Whether a value of sign `found` is ZERO, POSITIVE or a DIVISOR. The log has room."""
-    if relation == Relation.POSITIVE.value:
-        holds, otherwise = found > 0, Relation.NONPOSITIVE.value
-    elif relation == Relation.ZERO.value:
-        holds, otherwise = found == 0, Relation.NONZERO.value
-    else:
-        holds, otherwise = found != 0, Relation.ZERO.value
-    if len(store.log):
-        entry = store.log[store.counts[LOGGED]]
-        entry[0], entry[1], entry[2] = node, relation if holds else otherwise, site
-        store.counts[LOGGED] += 1
-    return holds
+def _is_blurred(store: Store, node: int) -> bool:
+    """Whether this is a sum whose terms have lost most of their digits: then a tie is unlikely."""
+    if not is_additive(store.op[node]):
+        return False
+    terms = abs(store.interval[store.left[node], 0]) + abs(store.interval[store.right[node], 0])
+    return store.interval[node, 1] > terms * _BLURRED
+
+
+@inlined
+def _extend_residues(store: Store, stop: int) -> None:
+    """Cover the nodes below `stop`, or as far as the first constant that has no row yet.
+
+    A row holds four numerators and then four denominators, so no division needs an inverse. Each
+    pair is the true value on the projective line modulo its prime, or 0/0, which says nothing.
+    """
+    rows, node = store.residues, store.counts[RESIDUES]
+    while node < stop:
+        op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
+        if op == CONST:
+            if a >= store.counts[RESIDUES + 1]:
+                break
+        else:
+            for lane in range(PRIMES):
+                prime, reciprocal = store.primes[0, lane], store.primes[1, lane]
+                if op == INTEGER:
+                    top, bottom = reduce(store.interval[node, 0], prime, reciprocal), 1.0
+                else:
+                    p, q = rows[a, lane], rows[a, PRIMES + lane]
+                    r, s = rows[b, lane], rows[b, PRIMES + lane]
+                    if op == DIV:
+                        r, s = s, r
+                    if is_multiplicative(op):
+                        top = multiply(p, r, prime, reciprocal)
+                    else:
+                        cross = multiply(-r if op == SUB else r, q, prime, reciprocal)
+                        top = multiply_add(p, s, cross, prime, reciprocal)
+                    bottom = multiply(q, s, prime, reciprocal)
+                rows[node, lane], rows[node, PRIMES + lane] = top, bottom
+        node += 1
+    store.counts[RESIDUES] = node
+
+
+@inlined
+def _is_nonzero(store: Store, node: int) -> int:
+    """1 if some prime shows that the value is not zero, 0 if it is zero modulo each, else -1."""
+    found = 0
+    for lane in range(PRIMES):
+        prime, reciprocal = store.primes[0, lane], store.primes[1, lane]
+        if reduce(store.residues[node, lane], prime, reciprocal) != 0:
+            return 1
+        if reduce(store.residues[node, PRIMES + lane], prime, reciprocal) == 0:
+            found = -1
+    return found
+
+
+def _supply_residues(nodes: Nodes) -> None:
+    store = nodes.store
+    if not len(store.primes):
+        primes = modular.primes(PRIMES, nodes.draw())
+        store = store._replace(
+            residues=np.empty((0, 2 * PRIMES)), primes=np.array([primes, 1 / primes])
+        )
+    moduli = store.primes[0].astype(np.int64).astype(object)
+
+    def convert(values: Sequence[fmpq]) -> Array:
+        parts = np.array([(int(value.p), int(value.q)) for value in values], object)
+        return (parts.reshape(-1, 2, 1) % moduli).reshape(-1, 2 * PRIMES)
+
+    nodes.store = store._replace(residues=_filled(nodes, store.residues, RESIDUES, convert))
+
+
+def supply_balls(nodes: Nodes, length: int) -> None:
+    """Give the tape a row of this many digits for each node, and fill those of the constants."""
+    store, width = nodes.store, HEAD + length
+    if store.balls.shape[1] != width:
+        scratch = np.empty((balls.SCRATCH_ROWS, width))
+        store = nodes.store = store._replace(balls=np.empty((0, width)), scratch=scratch)
+        store.counts[BALLS : BALLS + 2] = 0
+        store.counts[BALL_KERNEL] = address_of(balls.extender(length), store, 0)
+    rows = _filled(nodes, store.balls, BALLS, lambda new: balls.ball_rows(new, length))
+    nodes.store = store._replace(balls=rows)
+
+
+def _filled(nodes: Nodes, rows: Array, cell: int, convert: Callable[[list[fmpq]], Array]) -> Array:
+    """A filter's table, with a row for every node, and those of the constants filled in."""
+    counts = nodes.store.counts
+    if len(rows) < len(nodes):
+        # Only the covered rows are copied, so the constants beyond them must be filled again.
+        rows = resized(rows[: counts[cell]], 2 * len(nodes.store.op))
+        lost = np.array(nodes.constant_nodes[: counts[cell + 1]]) >= counts[cell]
+        counts[cell + 1] = np.append(lost, True).argmax()
+    filled = counts[cell + 1]
+    if filled < len(nodes.constants):
+        rows[nodes.constant_nodes[filled:]] = convert(nodes.constants[filled:])
+        counts[cell + 1] = len(nodes.constants)
+    return rows

@@ -1,30 +1,35 @@
-"""The tape as kernels see it, and the float interval that each node gets as it is appended."""
+"""The tape as kernels see it, and the float ball that each node gets as it is appended."""
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
+from circuits.domains.balls import ROUNDING, TINY, ball_product, ball_quotient, ball_sum
 from circuits.ir.builder import FIRST_VARIABLE, ONE, ZERO
 from circuits.ir.operations import ADD, DIV, MUL, SUB, VAR, is_multiplicative
 from circuits.support.kernels import Array, inlined, lean_kernel
-from circuits.support.vectors import fma
+from circuits.support.rationals import nearest_float
 
 INTEGER = VAR  # a leaf whose value is its midpoint; inputs are constants here, so VAR is free
-MARGIN = 5  # the most nodes that one instruction appends
-CASTS = 64
-SLACK = 1 + 2.0**-48  # covers the rounding of a radius
-TINY = 2.0**-900  # covers underflow
-_SAFE = 2.0**-800  # the rounding error of a product this large is itself a float
-_WHOLE = 1 << 53
+MARGIN = 5  # the most nodes that one instruction appends, which is in casting a long word
+CASTS = 64  # recent integers whose leaves are used again: enough for the constants of a loop
+_WHOLE = 1 << 53  # every integer below this is a float
 _signed: Any = np.int64
 _node: Any = np.uint32
 
-# The cells of `Store.counts`. Each shadow has two: the nodes that it covers, then the constants.
-SIZE, ROOM, OVERHEAD, LOGGED, BALLS_FIRST, RESIDUES, _, BALLS, _, COUNTS = range(10)
+# The cells of `Store.counts`: the nodes in use and those that fit; the work of hard comparisons, in
+# steps; the tests in the log; whether the ball filter goes first; and the address of its kernel.
+SIZE, ROOM, OVERHEAD, LOGGED, BALLS_FIRST, BALL_KERNEL = range(6)
+# Each filter has two more: how many nodes it covers, and how many constants have their rows.
+RESIDUES, BALLS, COUNTS = 6, 8, 10
 
 
 class Store(NamedTuple):
+    """Nodes as in a `Graph`, and beside them the tables of the filters in `signs`."""
+
     op: Array
     left: Array
     right: Array
@@ -47,44 +52,13 @@ def resized(array: Array, rows: int) -> Array:
     return larger
 
 
-def enclosure(value: fmpq) -> tuple[float, float]:
-    p, q = int(value.p), int(value.q)
-    try:
-        mid = p / q
-    except OverflowError:
-        return 0.0, np.inf
-    exact = q & (q - 1) == 0 and q < _WHOLE and -_WHOLE < p < _WHOLE
-    return mid, 0.0 if exact else abs(mid) * 2.0**-52 + TINY
-
-
-@inlined
-def _sum(a: float, ra: float, b: float, rb: float) -> tuple[float, float]:
-    mid = a + b
-    part = mid - a
-    error = (a - (mid - part)) + (b - part)  # exact, by Knuth's two-sum
-    return mid, (ra + rb + abs(error)) * SLACK
-
-
-@inlined
-def _product(a: float, ra: float, b: float, rb: float) -> tuple[float, float]:
-    mid = a * b
-    radius = (abs(a) * rb + (abs(b) + rb) * ra + abs(fma(a, b, -mid))) * SLACK
-    if radius == 0 and (
-        abs(a) + ra == 0 or abs(b) + rb == 0 or (ra + rb == 0 and abs(mid) > _SAFE)
-    ):
-        return mid, 0.0
-    return mid, radius + TINY
-
-
-@inlined
-def _quotient(a: float, ra: float, b: float, rb: float) -> tuple[float, float]:
-    if not abs(b) > rb:
-        return 0.0, np.inf
-    mid = a / b
-    remainder = abs(fma(-mid, b, a)) + ra + abs(mid) * rb
-    if remainder == 0 and (a == 0 or (rb == 0 and abs(a) > _SAFE)):
-        return mid, 0.0
-    return mid, (remainder + TINY) / (abs(b) - rb) * SLACK + TINY
+def float_balls(values: Sequence[fmpq]) -> Array:
+    """A midpoint and a radius for each value. Short dyadic fractions are exact: radius 0."""
+    mids = np.array([*map(nearest_float, values)], np.float64)
+    is_short = np.array([value.height_bits() <= 53 for value in values], np.bool_)
+    denominators = np.array([int(value.q) for value in compress(values, is_short)], np.int64)
+    is_short[is_short] = denominators & (denominators - 1) == 0
+    return np.column_stack((mids, np.where(is_short, 0.0, abs(mids) * 2 * ROUNDING + TINY)))
 
 
 @inlined
@@ -113,11 +87,11 @@ def append(store: Store, op: int, a: int, b: int) -> int:
     x, rx = store.interval[a, 0], store.interval[a, 1]
     y, ry = store.interval[b, 0], store.interval[b, 1]
     if op == MUL:
-        mid, radius = _product(x, rx, y, ry)
+        mid, radius = ball_product(x, rx, y, ry)
     elif op == DIV:
-        mid, radius = _quotient(x, rx, y, ry)
+        mid, radius = ball_quotient(x, rx, y, ry)
     else:
-        mid, radius = _sum(x, rx, -y if op == SUB else y, ry)
+        mid, radius = ball_sum(x, rx, -y if op == SUB else y, ry)
     return _push(store, op, a, b, mid, radius)
 
 

@@ -17,8 +17,7 @@ from realram.errors import Place
 from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.precise import Precise
 from realram.machine.reals.recorder import Recorder
-from realram.machine.reals.shadows import shadow_sign
-from realram.machine.reals.signs import judge
+from realram.machine.reals.signs import filtered_sign, judge
 from realram.machine.reals.store import LOGGED, OVERHEAD, SIZE, append
 from realram.trace import Relation, Trace
 
@@ -93,7 +92,7 @@ class Tape:
             self._flush()
         if recorder and self.assumes_zeros and recorder.takes_as_zero(node, relation):
             found: int | None = 0
-        elif (found := shadow_sign(nodes, node, relation == Relation.POSITIVE)) is None:
+        elif (found := filtered_sign(nodes, node, relation == Relation.POSITIVE)) is None:
             if self.rewinds:
                 self._precise.forget()
             found = self._precise.sign(node, self._short_value)
@@ -171,7 +170,7 @@ class Tape:
         """Before a test of a register's sign: if balls fail, short exact values may be cheaper
         than Arb. Only the nodes in `registers` stay valid."""
         due = len(self.nodes) >= max(self._patience, len(registers))
-        if due and shadow_sign(self.nodes, registers.item(address), True) is None:
+        if due and filtered_sign(self.nodes, registers.item(address), True) is None:
             self._patience = 4 * len(self.nodes)
             if self._collect(registers):
                 self._patience = 2 * len(self.nodes)

@@ -18,7 +18,7 @@ from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB
 from circuits.support.errors import LimitError
 from circuits.support.rationals import to_fraction, to_rational
 from circuits.support.settings import configured
-from realram.machine.reals import balls, shadows
+from realram.machine.reals import balls, signs
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation
 
@@ -103,8 +103,8 @@ def test_signs_and_values_are_exact(seed):
 @given(st.integers())
 def test_balls_hold_their_values(length, seed):
     tape, values = random_tape(seed)
-    shadows._supply_balls(tape.nodes, length)
-    balls.extend_balls(tape.nodes.store, len(values))
+    signs.supply_balls(tape.nodes, length)
+    balls.extender(length)(tape.nodes.store, len(values))
     base = Fraction(2**48)
     for (exponent, radius, *digits), value in zip(tape.nodes.store.balls, values, strict=False):
         assert max(map(abs, digits)) < 0.51 * base
