@@ -53,8 +53,6 @@ def _rows(value: Any) -> Sequence[Any] | None:
         return None
     if hasattr(value, "dtype") or (hasattr(value, "__array__") and not hasattr(value, "tolist")):
         value = np.asanyarray(value)
-        if value.dtype.kind == "f" and value.dtype != np.float64:
-            value = value.astype(str)  # its own shortest decimal, not that of the same float64
     rows = value.tolist() if hasattr(value, "tolist") else value
     return rows if isinstance(rows, list | tuple | range) else None
 

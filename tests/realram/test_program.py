@@ -31,8 +31,6 @@ FLOATS = [[0.1, 2], [3, -0.5]]
         TENTHS,
         FLOATS,
         np.array(FLOATS),
-        np.array(FLOATS, np.float32),
-        list(np.array(FLOATS, np.float32)),
         np.asfortranarray(FLOATS),
         sympy.Matrix(TENTHS),
         sympy.Array(TENTHS),
@@ -71,6 +69,12 @@ def test_a_matrix_in_any_form_gives_its_size_and_values(matrix):
 def test_bad_values(values, says):
     with pytest.raises(InputError, match=says):
         ECHO.run(values)
+
+
+def test_a_float32_means_the_float64_of_the_same_value():
+    program, tenth = realram.parse("input real x[1]; return x[0]"), np.float32([0.1])
+    results = {program.run(x=form).result for form in (tenth, list(tenth), [float(tenth[0])])}
+    assert results == {Fraction("0.10000000149011612")}
 
 
 def test_data_wins_over_a_default_size_also_after_a_run():

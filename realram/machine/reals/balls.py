@@ -13,11 +13,11 @@ import numpy as np
 from flint import fmpq
 
 from circuits.domains.balls import INFLATION, TINY
-from circuits.ir.operations import CONST, DIV, MUL, SUB
+from circuits.ir.operations import CONST, DIV, MUL, SUB, is_gate
 from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
 from circuits.support.vectors import fma, rint
 from realram.machine.hints import keep_apart
-from realram.machine.reals.store import BALLS, OVERHEAD, Store
+from realram.machine.reals.store import BALL_OFFSET, BALLS, OVERHEAD, SIZE, Store
 
 # Digits. The shortest row fills a cache line, each is about twice the last, and with more than the
 # longest a radius would underflow.
@@ -31,9 +31,11 @@ _FALLING = _UNIT ** np.arange(LENGTHS[-1] + 2)
 _FLOAT_RANGE = 18  # exponents at which a ball fits a float
 _SCALES = _BASE ** np.arange(-_FLOAT_RANGE, _FLOAT_RANGE + 1)
 _FAR = 2.0**40  # the largest exponent: sums of two are exact, and no such number fits in memory
+_STEPS_A_FLOAT = 2  # measured: each float of a row costs as much as two steps of the machine
 
 
 def ball_rows(values: Sequence[fmpq], length: int) -> Array:
+    """The balls of these constants."""
     width = _BITS * length
     halves = ((1 << width) - 1) // ((1 << _BITS) - 1) << (_BITS - 1)  # B/2 in each digit
     exponents, digits = [], []
@@ -167,24 +169,27 @@ def extender(length: int) -> Callable[[Store, int], None]:
     @lean_kernel
     def extend_balls(store: Store, stop: int) -> None:
         """Cover the nodes below `stop`, or as far as the first constant that has no row yet."""
-        balls, columns, node = store.balls, store.scratch[0], store.counts[BALLS]
+        balls, rows, columns = store.balls, store.ball_row, store.scratch[0]
+        node, offset = store.counts[BALLS], store.counts[BALL_OFFSET]
         while node < stop:
             op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
-            mid, radius, out = store.interval[node, 0], store.interval[node, 1], balls[node]
+            mid, radius = store.interval[node, 0], store.interval[node, 1]
+            rows[node], out = node - offset, balls[np.uint64(node - offset)]
             if op == CONST:
                 if a >= store.counts[BALLS + 1]:
                     break
             elif radius == 0 and (mid == 0 or _UNIT < abs(mid) < 2.0**64):  # as `_assign` needs
                 _assign(mid, 0.0 if mid else -_FAR, 0.0, out, columns)
             elif op == MUL:
-                _multiply(length, length, balls[a], balls[b], out, columns)
+                _multiply(length, length, balls[rows[a]], balls[rows[b]], out, columns)
             elif op == DIV:
-                _divide(balls[a], balls[b], out, store.scratch)
+                _divide(balls[rows[a]], balls[rows[b]], out, store.scratch)
             else:
-                _add(length, balls[a], balls[b], -1.0 if op == SUB else 1.0, out, columns)
+                sign = -1.0 if op == SUB else 1.0
+                _add(length, balls[rows[a]], balls[rows[b]], sign, out, columns)
             _tighten(store.interval[node], out)
             node += 1
-        store.counts[OVERHEAD] += (node - store.counts[BALLS]) * 2 * len(columns)
+        store.counts[OVERHEAD] += (node - store.counts[BALLS]) * _STEPS_A_FLOAT * len(columns)
         store.counts[BALLS] = node
 
     return extend_balls
@@ -200,10 +205,25 @@ def _tighten(interval: Array, ball: Array) -> None:
             interval[0], interval[1] = leading * scale, radius
 
 
+@lean_kernel
+def drop_balls(store: Store, needed: Array) -> None:
+    """Keep the rows of the `needed` nodes and of the operands of those not covered, and no more."""
+    covered, kept = store.counts[BALLS], 0
+    for node in range(covered, store.counts[SIZE]):
+        if is_gate(store.op[node]):
+            needed[np.uint32(store.left[node])] = needed[np.uint32(store.right[node])] = True
+    for node in range(covered):
+        if needed[node]:
+            for k in range(store.balls.shape[1]):
+                store.balls[kept, k] = store.balls[store.ball_row[node], k]
+            store.ball_row[node], kept = kept, kept + 1
+    store.counts[BALL_OFFSET] = covered - kept
+
+
 @inlined
 def ball_sign(store: Store, node: int) -> int:
     """1 or -1, or 0 if the ball holds zero."""
-    ball = store.balls[node]
+    ball = store.balls[store.ball_row[node]]
     if not _below(ball) > 0:
         return 0
     return 1 if _leading(ball) > 0 else -1

@@ -9,10 +9,11 @@ from flint import fmpq
 from circuits.ir.builder import ZERO
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, VAR, is_gate
-from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
-from circuits.support.settings import digest_of, past_limit, settings
+from circuits.support.settings import digest_of
 from realram.machine.reals.store import (
+    BALL_OFFSET,
+    BALLS,
     BALLS_FIRST,
     CASTS,
     COUNTS,
@@ -28,14 +29,17 @@ from realram.machine.reals.store import (
     resized,
 )
 
-LONG = 1 << 20
-_SHORT = 1 << 11
-_MOST = 1 << 29  # so that node numbers fit 31 bits
-_LOW_PART = 1 << 12
+LONG = 1 << 20  # nodes: 25 MB, below which a tape is not worth any work to shorten
+_NODE_BYTES = 25
+_SHORT = 1 << 11  # nodes at first: enough for a small program, and quick to allocate
+_GROWTH = 8  # unused room takes no memory, while each copy does
+_LOW_PART = 1 << 12  # integers: so many make a millisecond's worth of Python numbers
 _NO_ROWS = np.empty((0, 0))
 
 
 class Nodes:
+    """The `Store`, and the exact values of its constants, which kernels cannot hold."""
+
     def __init__(self, log_rows: int, digest: int) -> None:
         self._digest = digest  # of the code that computes on the tape
         self.store = Store(
@@ -46,7 +50,9 @@ class Nodes:
             np.zeros(COUNTS, np.int64),
             np.zeros(CASTS, np.uint32),
             np.empty((log_rows, 3), np.int32),
-            *[_NO_ROWS] * 4,
+            *[_NO_ROWS] * 3,
+            np.empty(0, np.uint32),
+            _NO_ROWS,
         )
         self.store.counts[ROOM] = _SHORT - MARGIN
         self.constants: list[fmpq] = []
@@ -62,14 +68,21 @@ class Nodes:
     def has_room(self, count: int = 1) -> bool:
         return len(self) + count <= self.store.counts.item(ROOM)
 
-    def grow(self, count: int) -> None:
+    @property
+    def bytes(self) -> int:
+        """The memory in use, with that of the filters."""
+        store, counts = self.store, self.store.counts
+        balls = store.balls[: counts[BALLS] - counts[BALL_OFFSET]]
+        return len(self) * _NODE_BYTES + store.residues[: counts[RESIDUES]].nbytes + balls.nbytes
+
+    def grow(self, room: int) -> None:
+        """Let the tape have this many nodes before it is full again."""
         size, capacity = len(self), len(self.store.op)
-        if size > min(settings().max_memory + LONG, _MOST):
-            raise LimitError(past_limit("max_memory", "the reals need too much memory"))
-        capacity = max(size + count + MARGIN, min(8 * capacity, LONG), 2 * capacity)
-        grown = [resized(array[:size], capacity) for array in self.store[:4]]
-        self.store = Store._make((*grown, *self.store[4:]))
-        self.store.counts[ROOM] = capacity - MARGIN
+        if room + MARGIN > capacity:
+            capacity = max(room + MARGIN, _GROWTH * capacity)
+            grown = [resized(array[:size], capacity) for array in self.store[:4]]
+            self.store = Store._make((*grown, *self.store[4:]))
+        self.store.counts[ROOM] = room
 
     def pin(
         self, nodes: Sequence[int], values: Sequence[fmpq], intervals: Array | None = None

@@ -14,7 +14,8 @@ from realram.machine.reals.store import LOGGED, Store, resized
 from realram.trace import Relation
 
 _VARIES = 1 << len(Relation)  # a mark beside one for each relation that is already recorded
-_SLICE = 1 << 21
+_SLICE = 1 << 21  # nodes: a tenth of a second, after which Python looks for Ctrl-C
+_CONSTANT_BYTES = 300  # its fraction and its entry in a dictionary
 
 
 @lean_kernel
@@ -53,16 +54,25 @@ class Recorder:
         self._marks = np.full(self._done, _VARIES, np.uint8)
         self._marks[:FIRST_VARIABLE] = 0
         self._conditions: list[Array] = []
-        self._count = 0
+        self._count = self._constants = 0
         self._taken_as_zero: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self._builder)
+
+    @property
+    def bytes(self) -> int:
+        """About the memory in use. A gate takes 9 bytes, and up to 16 more in tables."""
+        return 25 * len(self._builder) + 12 * self._count + _CONSTANT_BYTES * self._constants
 
     def flush(self, nodes: Nodes, sites: Array | None) -> None:
         """Take in the nodes and the tests that are new. `sites` translates the logged sites."""
         store, start, stop = nodes.store, self._done, len(nodes)
         self._image = resized(self._image, len(store.op))
         leaves = start + np.flatnonzero(is_leaf(store.op[start:stop]))
-        shared = self._builder.reserve(stop - start)
+        shared, before = self._builder.reserve(stop - start), len(self._builder)
         self._image[leaves] = [*map(self._builder.constant, nodes.leaf_values(leaves))]
+        self._constants += len(self._builder) - before
         self._marks = resized(self._marks, len(shared.op))
         for low in range(start, stop, _SLICE):
             _share(store, low, min(low + _SLICE, stop), shared, self._image, self._marks)

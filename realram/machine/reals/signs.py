@@ -10,12 +10,14 @@ with the tape whenever one does. What all three leave open goes to `precise`.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from flint import fmpq
 
 from circuits.domains.residues import multiply, multiply_add, reduce
 from circuits.evaluation import modular
+from circuits.ir.builder import FIRST_VARIABLE
 from circuits.ir.operations import CONST, DIV, SUB, is_additive, is_multiplicative
 from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
 from realram.machine.hints import address_of, call_at, keep_apart
@@ -24,6 +26,7 @@ from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import (
     BALL_KERNEL,
+    BALL_OFFSET,
     BALLS,
     BALLS_FIRST,
     INTEGER,
@@ -39,6 +42,9 @@ PRIMES = 4  # one errs with probability 2^-17.4 at worst, so four err with less 
 # In place of a sign: what only Python can supply.
 NEEDS_RESIDUES, NEEDS_BALLS, NEEDS_PRECISION = 2, 3, 4
 _SLICE = 1 << 16  # nodes: a few milliseconds, after which Python looks for Ctrl-C
+# Where balls can be dropped, their table has a row for one node in eight. Dropping scans the tape,
+# so a smaller table would cost more time than its memory does.
+_WINDOW = 8
 _BLURRED = 2.0**-24  # a radius this large beside the terms has lost over half of a float's digits
 
 
@@ -71,16 +77,21 @@ def judge(store: Store, node: int, found: int, relation: int, site: int) -> bool
     return holds
 
 
-def filtered_sign(nodes: Nodes, node: int, signed: bool) -> int | None:
-    """As `sign`, with the filters set up as they are needed. None if they cannot tell."""
+def filtered_sign(
+    nodes: Nodes, node: int, signed: bool, registers: Array | None = None
+) -> int | None:
+    """As `sign`, with the filters set up as they are needed. None if they cannot tell.
+
+    If `registers` holds every node that will be used again, the balls of others may be dropped.
+    """
     while (found := _sign(nodes.store, node, signed)) > 1:
         length = nodes.store.balls.shape[1] - HEAD
         if found == NEEDS_RESIDUES:
             _supply_residues(nodes)
         elif found == NEEDS_BALLS:
-            supply_balls(nodes, max(length, LENGTHS[0]))
+            supply_balls(nodes, max(length, LENGTHS[0]), registers)
         elif length < LENGTHS[-1]:
-            supply_balls(nodes, LENGTHS[LENGTHS.index(length) + 1])
+            supply_balls(nodes, LENGTHS[LENGTHS.index(length) + 1], registers)
         else:
             return None
     return found
@@ -103,7 +114,8 @@ def _filtered(store: Store, node: int, signed: bool) -> int:
     for turn in range(turns):
         if turn != counts[BALLS_FIRST]:
             if len(store.balls):
-                call_at(counts[BALL_KERNEL], store, _next_stop(counts, BALLS, len(store.balls)))
+                end = min(len(store.balls) + counts[BALL_OFFSET], len(store.ball_row))
+                call_at(counts[BALL_KERNEL], store, _next_stop(counts, BALLS, end))
             if node >= counts[BALLS]:
                 return NEEDS_BALLS
             found = ball_sign(store, node)
@@ -124,9 +136,9 @@ def _filtered(store: Store, node: int, signed: bool) -> int:
 
 
 @inlined
-def _next_stop(counts: Array, cell: int, rows: int) -> int:
+def _next_stop(counts: Array, cell: int, end: int) -> int:
     """How far the filter that counts its nodes in `cell` may go in one turn."""
-    return min(counts[SIZE], rows, counts[cell] + _SLICE)
+    return min(counts[SIZE], end, counts[cell] + _SLICE)
 
 
 @inlined
@@ -198,31 +210,55 @@ def _supply_residues(nodes: Nodes) -> None:
         parts = np.array([(int(value.p), int(value.q)) for value in values], object)
         return (parts.reshape(-1, 2, 1) % moduli).reshape(-1, 2 * PRIMES)
 
-    nodes.store = store._replace(residues=_filled(nodes, store.residues, RESIDUES, convert))
+    counts, rows = store.counts, store.residues
+    if len(rows) < len(nodes):
+        rows = resized(rows[: counts[RESIDUES]], 4 * len(nodes))  # unused rows take no memory
+    _fill_constants(nodes, rows, RESIDUES, 0, rows is not store.residues, convert)
+    nodes.store = store._replace(residues=rows)
 
 
-def supply_balls(nodes: Nodes, length: int) -> None:
-    """Give the tape a row of this many digits for each node, and fill those of the constants."""
+def supply_balls(nodes: Nodes, length: int, registers: Array | None = None) -> None:
+    """Make room for more balls of this length, and fill in those of the constants there."""
     store, width = nodes.store, HEAD + length
-    if store.balls.shape[1] != width:
-        scratch = np.empty((balls.SCRATCH_ROWS, width))
-        store = nodes.store = store._replace(balls=np.empty((0, width)), scratch=scratch)
-        store.counts[BALLS : BALLS + 2] = 0
-        store.counts[BALL_KERNEL] = address_of(balls.extender(length), store, 0)
-    rows = _filled(nodes, store.balls, BALLS, lambda new: balls.ball_rows(new, length))
+    counts, rows = store.counts, store.balls
+    if rows.shape[1] != width:
+        rows, scratch = np.empty((0, width)), np.empty((balls.SCRATCH_ROWS, width))
+        store = store._replace(balls=rows, scratch=scratch)
+        counts[[BALLS, BALLS + 1, BALL_OFFSET]] = 0
+        counts[BALL_KERNEL] = address_of(balls.extender(length), store, 0)
+    if len(store.ball_row) < len(nodes):
+        store = store._replace(ball_row=resized(store.ball_row[: counts[BALLS]], len(store.op)))
+    is_full = counts[BALLS] - counts[BALL_OFFSET] == len(rows)
+    if is_full:
+        wanted = 2 * len(nodes) + _SLICE
+        if registers is not None and len(nodes) > _WINDOW * _SLICE:
+            needed = np.zeros(len(nodes), np.bool_)
+            needed[registers] = needed[:FIRST_VARIABLE] = needed[store.casts] = True
+            balls.drop_balls(store, needed)
+            wanted = max(len(nodes) // _WINDOW, 2 * (counts[BALLS] - counts[BALL_OFFSET]))
+        if len(rows) < wanted:
+            rows = resized(rows[: counts[BALLS] - counts[BALL_OFFSET]], 3 * wanted // 2)
+    convert = partial(balls.ball_rows, length=length)
+    _fill_constants(nodes, rows, BALLS, counts[BALL_OFFSET], is_full, convert)
     nodes.store = store._replace(balls=rows)
 
 
-def _filled(nodes: Nodes, rows: Array, cell: int, convert: Callable[[list[fmpq]], Array]) -> Array:
-    """A filter's table, with a row for every node, and those of the constants filled in."""
+def _fill_constants(
+    nodes: Nodes,
+    rows: Array,
+    cell: int,
+    offset: int,
+    is_fresh: bool,
+    convert: Callable[[list[fmpq]], Array],
+) -> None:
+    """Fill a filter's rows for the constants that it has yet to cover, as far as its table goes.
+
+    Unless that part of the table `is_fresh`, only the constants that are new need it.
+    """
     counts = nodes.store.counts
-    if len(rows) < len(nodes):
-        # Only the covered rows are copied, so the constants beyond them must be filled again.
-        rows = resized(rows[: counts[cell]], 2 * len(nodes.store.op))
-        lost = np.array(nodes.constant_nodes[: counts[cell + 1]]) >= counts[cell]
-        counts[cell + 1] = np.append(lost, True).argmax()
-    filled = counts[cell + 1]
-    if filled < len(nodes.constants):
-        rows[nodes.constant_nodes[filled:]] = convert(nodes.constants[filled:])
-        counts[cell + 1] = len(nodes.constants)
-    return rows
+    first = 0 if is_fresh else counts.item(cell + 1)
+    leaves = np.array(nodes.constant_nodes[first:], np.int64)
+    due = np.flatnonzero((counts[cell] <= leaves) & (leaves < offset + len(rows)))
+    if len(due):
+        rows[leaves[due] - offset] = convert([nodes.constants[first + i] for i in due.tolist()])
+    counts[cell + 1] = len(nodes.constants)

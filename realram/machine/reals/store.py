@@ -24,7 +24,9 @@ _node: Any = np.uint32
 # steps; the tests in the log; whether the ball filter goes first; and the address of its kernel.
 SIZE, ROOM, OVERHEAD, LOGGED, BALLS_FIRST, BALL_KERNEL = range(6)
 # Each filter has two more: how many nodes it covers, and how many constants have their rows.
-RESIDUES, BALLS, COUNTS = 6, 8, 10
+RESIDUES, BALLS = 6, 8
+# The ball of a node that is not covered yet goes in the row that is this much below its number.
+BALL_OFFSET, COUNTS = 10, 11
 
 
 class Store(NamedTuple):
@@ -40,6 +42,7 @@ class Store(NamedTuple):
     residues: Array
     primes: Array
     balls: Array
+    ball_row: Array  # uint32: for each node that is covered and still needed, its row of `balls`
     scratch: Array
 
 
@@ -58,7 +61,7 @@ def float_balls(values: Sequence[fmpq]) -> Array:
     is_short = np.array([value.height_bits() <= 53 for value in values], np.bool_)
     denominators = np.array([int(value.q) for value in compress(values, is_short)], np.int64)
     is_short[is_short] = denominators & (denominators - 1) == 0
-    return np.column_stack((mids, np.where(is_short, 0.0, abs(mids) * 2 * ROUNDING + TINY)))
+    return np.column_stack((mids, np.where(is_short, 0.0, abs(mids) * (2 * ROUNDING) + TINY)))
 
 
 @inlined

@@ -12,7 +12,7 @@ from circuits.ir.variables import Parameter
 from circuits.support.cost import Budget
 from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
-from circuits.support.settings import configured, settings
+from circuits.support.settings import configured, limit_error, settings
 from realram.errors import Place
 from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.precise import Precise
@@ -21,10 +21,17 @@ from realram.machine.reals.signs import filtered_sign, judge
 from realram.machine.reals.store import LOGGED, OVERHEAD, SIZE, append
 from realram.trace import Relation, Trace
 
-_LOG_ROWS = 1 << 12
-_FEW_NODES = 64  # these cost less in Python than a call of the engine
-_FORCING = 256  # nodes that take as long to append as one register takes to force
-_LEAST_BITS, _MOST_BITS = 1 << 8, 1 << 13  # of the values that are forced
+_LOG_ROWS = 1 << 12  # tests between calls of Python, which then cost a few nanoseconds each
+_FEW_NODES = 64  # these cost less in Python than a call of the exact evaluator
+_FORCING = 256  # nodes that take as long to append as one register takes to compute exactly
+# Registers are computed if they are this short: the least is one round of primes, and beyond the
+# most, later arithmetic on the value costs more than the nodes that it replaces.
+_LEAST_BITS, _MOST_BITS = 1 << 8, 1 << 13
+# The tape may take 2 bytes for each cell of `max_memory`, so that by default an endless loop is
+# stopped within 1 GB, copies and Python included. There is always room for one long tape with its
+# filters. A program with much data may instead have 256 nodes for each real, which elimination
+# needs at 768 rows. Node numbers must fit 31 bits even after the tape has doubled.
+_BYTES_A_CELL, _LEAST_BYTES, _NODES_A_REAL, _MOST_NODES = 2, 128 * LONG, 256, 1 << 29
 # Measured work of exact values: for each value, and for each bit of their length, per value and per
 # gate.
 _VALUE, _VALUE_BIT, _GATE_BIT = 4.0, 0.01, 1e-5
@@ -56,9 +63,10 @@ class Tape:
         self.assumes_zeros = tracing and len(zeros) > 0
         self._precise = Precise(self.nodes)
         self._zero_divisor: tuple[int, int] | None = None
+        self._has_stopped_shortening = False
         self.rewinds = False  # if a kernel may drop the last nodes, none is cached or rewritten
         self._sites: Array | None = None
-        self._kept = self._patience = 0
+        self._kept = self._patience = self._registers = 0
         self.constants((fmpq(0), fmpq(1), *point))
 
     @property
@@ -90,7 +98,7 @@ class Tape:
         nodes, recorder = self.nodes, self._recorder
         if self.assumes_zeros or nodes.store.counts[LOGGED] == _LOG_ROWS:
             self._flush()
-        if recorder and self.assumes_zeros and recorder.takes_as_zero(node, relation):
+        if recorder is not None and self.assumes_zeros and recorder.takes_as_zero(node, relation):
             found: int | None = 0
         elif (found := filtered_sign(nodes, node, relation == Relation.POSITIVE)) is None:
             if self.rewinds:
@@ -136,7 +144,7 @@ class Tape:
         real_operations: int,
     ) -> Trace:
         """The branch so far. After a `Pole`, its last condition is the zero divisor."""
-        assert self._recorder
+        assert self._recorder is not None
         self._flush()
         graph, relations, sites = self._recorder.finish(result, self._zero_divisor)
         costs = steps, real_operations, self.overhead
@@ -151,27 +159,52 @@ class Tape:
 
     def reserve(self, count: int = 1) -> None:
         """Make room for `count` more nodes. An earlier store is void."""
-        if not self.nodes.has_room(count):
-            if len(self.nodes) > settings().max_gates:
-                self._flush()  # the builder holds the limit
-            self.nodes.grow(count)
+        if self.nodes.has_room(count):
+            return
+        size = len(self.nodes)
+        if size > min(settings().max_gates, LONG):
+            self._flush()  # the builder holds the limit on gates
+        # A short tape grows eightfold, and a long one doubles or stops just beyond the limit.
+        room = min(8 * size, max(2 * size, LONG))
+        if room > LONG:
+            room = min(room, int(size / self._check_memory()) + LONG // 16)
+        self.nodes.grow(max(room, size + count))
+
+    def _check_memory(self) -> float:
+        if (fullness := self._fullness()) > 1:
+            raise limit_error("max_memory", "the reals need too much memory")
+        return fullness
+
+    def _fullness(self) -> float:
+        """The part of their allowance that the tape and its trace take."""
+        held, nodes, limit = self.nodes.bytes, len(self.nodes), settings().max_memory
+        if self._recorder is not None:
+            held, nodes = held + self._recorder.bytes, max(nodes, len(self._recorder))
+        by_bytes = held / (_BYTES_A_CELL * limit + _LEAST_BYTES)
+        by_data = nodes / (_NODES_A_REAL * max(self._registers, len(self.nodes.constants), 1))
+        return max(min(by_bytes, by_data), nodes / (min(limit, _MOST_NODES) + LONG))
 
     def make_room(self, registers: Array) -> None:
-        """Grow a full tape, or drop it if it is long. Only the nodes in `registers` stay valid."""
-        size = len(self.nodes)
-        if size >= max(LONG // 2, 2 * self._kept, len(registers)):
+        """Grow a full tape, or shorten a long one. Only the nodes in `registers` stay valid."""
+        size, self._registers = len(self.nodes), len(registers)
+        is_worthwhile = size >= max(LONG // 2, 2 * self._kept, len(registers))
+        if is_worthwhile and not self._has_stopped_shortening:
             live = len(self._gates_among(registers))
-            # With many registers, time gives way to memory.
-            if size >= min(_FORCING * live, max(_FORCING // 16 * live, 6 * LONG)):
+            # With many registers, time gives way to memory from 150 MB on.
+            due = min(_FORCING * live, max(_FORCING // 16 * live, 6 * LONG))
+            if size >= due or self._fullness() > 1:
                 self._collect(registers)
+                self._check_memory()
         self.reserve()
 
     def sharpen(self, registers: Array, address: int) -> None:
-        """Before a test of a register's sign: if balls fail, short exact values may be cheaper
-        than Arb. Only the nodes in `registers` stay valid."""
-        due = len(self.nodes) >= max(self._patience, len(registers))
-        if due and filtered_sign(self.nodes, registers.item(address), True) is None:
-            self._patience = 4 * len(self.nodes)
+        """Prepare a test of a register's sign. Only the nodes in `registers` stay valid.
+
+        If even the longest balls fail, short exact values may be cheaper than Arb.
+        """
+        found = filtered_sign(self.nodes, registers.item(address), True, registers)
+        if found is None and len(self.nodes) >= max(self._patience, len(registers)):
+            self._patience = 4 * len(self.nodes)  # so that the attempts cost a part of the whole
             if self._collect(registers):
                 self._patience = 2 * len(self.nodes)
 
@@ -184,10 +217,12 @@ class Tape:
             gates = self._force(gates, most)
         kept = nodes.keep(np.append(registers, np.arange(FIRST_VARIABLE, dtype=registers.dtype)))
         registers[:] = np.searchsorted(kept, registers)
-        if self._recorder:
+        if self._recorder is not None:
             self._recorder.keep(kept)
         self._precise.forget()
         self._kept = len(kept)
+        # The next attempt would be on twice the nodes, and needs twice their memory besides.
+        self._has_stopped_shortening = bool(len(gates)) and self._fullness() > 1 / 4
         return not len(gates)
 
     def _force(self, gates: Array, bits: int) -> Array:
@@ -208,5 +243,5 @@ class Tape:
         return self.nodes.gates_among(nodes)
 
     def _flush(self) -> None:
-        if self._recorder:
+        if self._recorder is not None:
             self._recorder.flush(self.nodes, self._sites)

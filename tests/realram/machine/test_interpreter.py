@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from math import prod
 
 import numpy as np
 import pytest
@@ -197,3 +198,41 @@ def test_a_tie_of_blurred_terms_after_a_long_stretch():
         "real zero = sum - 100000 * t\nreturn (zero + zero > 0) + 2 * (zero - 1e-500 < 0)"
     )
     assert program.run(t="1/3").result == 2
+
+
+@pytest.mark.parametrize("where", ["input", "param", "source", "words"])
+def test_a_number_made_of_the_primes_of_one_run_is_not_zero_in_the_next(where):
+    def run(factors):
+        gap = {
+            "source": " * ".join(f"real({factor})" for factor in factors),
+            "words": "real(k[0]) * k[1] * k[2] * k[3]",
+        }.get(where, where + "_gap")
+        program = realram.parse(
+            "param word k[4]\nparam real param_gap\ninput real input_gap\n"
+            f"return 1e99 / 3 + {gap} == 1e99 / 3"
+        )
+        values = {"k": factors if where == "words" else [1] * 4}
+        values["param_gap"] = prod(factors) if where == "param" else 1
+        point = [fmpq(prod(factors) if where == "input" else 1)]
+        execution, result = program.bind(values)._instance().run(point)
+        return result, [*map(int, execution.tape.nodes.store.primes[0])]
+
+    _, primes = run([3, 5, 7, 11])
+    assert run(primes)[0] == 0
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_an_endless_loop_on_growing_reals_meets_the_limit_on_memory(is_traced):
+    program = realram.parse("input real x\nreal a\nwhile 1 { a = a * x + 1 }")
+    with configured(max_memory=10**6), pytest.raises(Fault, match="too much memory") as fault:
+        (program.trace if is_traced else program.value)(["1/3"])
+    assert fault.value.limit == "max_memory"
+
+
+def test_signs_stay_right_while_the_balls_of_dead_nodes_are_dropped():
+    program = realram.parse(
+        "real tiny = 1e-400\nreal kept[3] = [tiny, -tiny, 3 * tiny]\nword count\n"
+        "for i in 0..150000 { real t = kept[i % 3] * (i % 5 + 2) / 7 + tiny / 9\n"
+        "real s = t + t + t - t; if s - t > 0 { count += 1 } }\nreturn count"
+    )
+    assert program.run().result == 100_000

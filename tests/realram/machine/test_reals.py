@@ -11,7 +11,6 @@ from flint import fmpq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from circuits.evaluation import modular
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB
@@ -126,8 +125,12 @@ def test_a_difference_at_any_depth_is_found(bits):
 
 @pytest.mark.parametrize("count", [1, 4])
 def test_denominators_that_hold_the_primes(count):
-    tape = Tape([fmpq(1, prod(map(int, modular.primes(count)))), fmpq(1, 10**400)])
-    x, tiny = tape.variables
+    tape = Tape([fmpq(1, 10), fmpq(1, 10**400)])
+    tenth, tiny = tape.variables
+    assert (
+        sign(tape, tape.gate(SUB, tape.gate(SUB, tape.gate(ADD, tenth, tenth), tenth), tenth)) == 0
+    )
+    x = tape.constant(fmpq(1, prod(map(int, tape.nodes.store.primes[0, :count]))))
     zero = tape.gate(SUB, tape.gate(SUB, tape.gate(ADD, x, x), x), x)
     assert sign(tape, zero) == 0
     assert sign(tape, tape.gate(SUB, tape.gate(SUB, x, tiny), x)) == -1
