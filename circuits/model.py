@@ -330,8 +330,8 @@ class Model:
         return to_jax(self.free_graphs, self.table, log)
 
     def info(self) -> dict[str, Any]:
-        """Size, depth, degrees, longest constant, and the kinds of multilinearity that hold."""
-        return describe(self.stored, self.table)
+        """Size, depth, degrees, longest constant, kinds of multilinearity, and digits in floats."""
+        return describe(self.stored, self.table) | {"float_digits": self.float_digits()}
 
     def widths(self) -> list[int | None]:
         """The least width of a read-once branching program at each cut; None above the cap."""

@@ -159,7 +159,7 @@ class Rationals(NamedTuple):
             ends = np.array([len(part) // 4 for part in parts], np.int64).cumsum()
         return cls(limbs, ends, np.array(which, np.int64))
 
-    def __call__(self, moduli: Array) -> Array:
+    def residues(self, moduli: Array) -> Array:
         """(rationals, 1, lanes); NaN throughout a lane whose prime divides a denominator."""
         count = len(self.denominator)
         table = np.empty((2 * len(self.ends) - count + 1, 1, moduli.shape[1]))
@@ -168,7 +168,7 @@ class Rationals(NamedTuple):
 
 
 def _load(values: Sequence[fmpq]) -> Table:
-    return Rationals.of(values)
+    return Rationals.of(values).residues
 
 
 @lean_kernel
@@ -201,7 +201,7 @@ def _reduce_rationals(
         _multiply_rows(table, row + shift, row + shift, last, moduli)
         _multiply_rows(table, last, last, row, moduli)
     for row in range(count):
-        _multiply_rows(table, row, row, np.int64(denominator[row] + shift), moduli)
+        _multiply_rows(table, row, row, denominator[row] + shift, moduli)
 
 
 @subroutine

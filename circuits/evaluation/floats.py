@@ -119,7 +119,7 @@ def enclosures(graph: Graph, points: Array, precise: bool = False) -> Enclosures
     where plain balls are not accurate.
     """
     graph = _without_parameters(graph) if graph.parameter_count else graph
-    points = points if points.dtype == object else np.require(points, np.float64, "CAW")
+    points = points if points.dtype == object else np.require(points, np.float64, ["C", "A", "W"])
     if precise or selected("floats") == DOUBLE_DOUBLES.domain.name:
         return _enclosures(DOUBLE_DOUBLES, graph, points, NO_PARAMETERS)
     found = _enclosures(BALLS, graph, points, NO_PARAMETERS)
@@ -159,7 +159,7 @@ def evaluate_blocks(
         for start in range(batch.start, batch.stop, width):
             block = slice(start, min(start + width, batch.stop))
             if points.dtype == object:
-                loaded = domain.load(points[block].ravel())(NO_MODULI)
+                loaded = domain.load(points[block].ravel().tolist())(NO_MODULI)
                 inputs[:] = 0
                 count = block.stop - start
                 inputs[:, :, :count] = loaded.reshape(count, n, domain.parts).transpose(1, 2, 0)

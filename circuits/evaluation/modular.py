@@ -52,7 +52,7 @@ def primes(count: int, draw: int = 0) -> Array:
     return found[:count].copy()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # the batches of the longest sequence, several times over
 def _primes(seed: int, draw: int, batches: int) -> Array:
     """Each batch adds a quarter, and at least the four that most callers want."""
     found = dict.fromkeys(_primes(seed, draw, batches - 1).tolist() if batches > 1 else ())
@@ -75,7 +75,7 @@ def rational_residues(values: Sequence[fmpq] | Rationals, primes: Array) -> Arra
     """(rationals, lanes); NaN throughout a lane whose prime divides a denominator."""
     table = values if isinstance(values, Rationals) else Rationals.of(values)
     moduli = set_moduli(np.empty((MODULI_ROWS, whole_vectors(len(primes)))), primes)
-    return table(moduli)[:, 0, : len(primes)]
+    return table.residues(moduli)[:, 0, : len(primes)]
 
 
 @cached_per_graph
@@ -112,7 +112,7 @@ def residues(
         width = inputs.shape[2]
         rows = aligned(slots + MODULI_ROWS, 1, width)
         moduli = set_moduli(rows[slots:, 0], primes[block])
-        numbers, step = constants(moduli), SLICE // width
+        numbers, step = constants.residues(moduli), SLICE // width
         for start in range(0, len(code), step):
             _run(code[start : start + step], rows, inputs, sources, numbers, moduli)
         _collect(rows, outputs, moduli[0], values, block.start)

@@ -63,7 +63,7 @@ def reconstructed(evaluate: Evaluate, bits: int, draw: int) -> list[fmpq]:
     """
     reconstruction, count = Reconstruction(draw), primes_for(bits)
     while not reconstruction.extend(evaluate, count):
-        count = max(reconstruction.drawn // 2, CONFIRMING)
+        count = max(reconstruction.drawn // 2, CONFIRMING)  # so at most a third are wasted
     return reconstruction.values
 
 

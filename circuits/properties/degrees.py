@@ -10,7 +10,7 @@ from circuits.evaluation.modular import lane_work, rational_residues, residues
 from circuits.evaluation.reconstruct import Pole
 from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
-from circuits.ir.operations import CONST, MUL, SUB, VAR
+from circuits.ir.operations import CONST, SUB, VAR, is_additive
 from circuits.properties.trials import Line, lanes_at_once, trials
 from circuits.support.cost import Work, ranked
 from circuits.support.kernels import Array, kernel, lean_kernel
@@ -32,7 +32,7 @@ def degree(graph: Graph, bound: int) -> int | None:
     and gives up if too many of them cancel. "interpolation" takes a value for each degree.
 
     >>> from circuits.ir.builder import Builder
-    >>> from circuits.ir.operations import DIV
+    >>> from circuits.ir.operations import DIV, MUL
     >>> builder = Builder(2)
     >>> x, y = builder.variables
     >>> degree(builder.finish(builder.gate(DIV, builder.power(builder.gate(MUL, x, y), 2), y)), 10)
@@ -69,6 +69,8 @@ def _by_leading_terms(graph: Graph, line: Line, bound: float) -> int | None:
     constants = rational_residues(graph.constants, np.array([line.prime])).flatten()
     if np.isnan(constants).any():
         raise Pole
+    # A product takes terms² steps, where interpolation takes `bound` values. Each try has four
+    # times the terms, so the failed ones add little.
     terms = 1
     while terms == 1 or (terms**2 <= bound and terms * len(graph) <= _MAX_TERMS_HELD):
         top, floor = _leading_terms(*graph.arrays, constants, *line, terms)
@@ -89,8 +91,9 @@ def _leading_terms(
     direction: Array,
     terms: int,
 ) -> tuple[Array, Array]:
-    """Floating-point arithmetic on polynomials in t: keep `terms` terms from the first non-zero.
+    """Each node as a polynomial in t, of which only the `terms` highest coefficients are kept.
 
+    This is like floating point: when leading terms cancel in a sum, fewer remain known.
     A node's coefficients are zero above t^top, and known above t^floor. Both are -1 for zero.
     """
     top, floor = np.empty(len(op), np.int64), np.empty(len(op), np.int64)
@@ -105,7 +108,7 @@ def _leading_terms(
             high, held[node, 0] = 1, direction[a]
             if terms > 1:
                 held[node, 1] = base[a]
-        elif op[node] != MUL:
+        elif is_additive(op[node]):
             high, low = max(top[a], top[b]), max(floor[a], floor[b])
             for side, sign in ((a, 1.0), (b, -1.0 if op[node] == SUB else 1.0)):
                 for k in range(high - top[side], terms):

@@ -12,6 +12,7 @@ variable, which keeps a chain such as (Σ xᵢ)² or a forward recursion down to
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from circuits.domains.residues import invert, multiply, multiply_add, reduce
 from circuits.evaluation.modular import node_residues
@@ -153,7 +154,7 @@ def _push_all(
     """Replace each gate in turn. `sums` is zero between gates, and merges a gate's equal pairs."""
     for place in range(len(order) - 1, -1, -1):
         node = order[place]
-        a, b = np.int64(left[node]), np.int64(right[node])
+        a, b = int64(left[node]), int64(right[node])
         alpha, beta = slopes[node, 0], slopes[node, 1]  # d node = α·da + β·db
         pair = pairs.first[node]
         while pair:
@@ -163,7 +164,7 @@ def _push_all(
         square, sums[node] = sums[node], 0.0
         pair = pairs.first[node]
         while pair:
-            other, following = np.int64(pairs.other[pair]), pairs.following[pair]
+            other, following = int64(pairs.other[pair]), pairs.following[pair]
             pairs.following[pair], pairs.counts[_FREE] = pairs.counts[_FREE], pair
             _add(pairs, a, other, sums[other], alpha, prime)
             _add(pairs, b, other, sums[other], beta, prime)

@@ -183,7 +183,7 @@ def _holds_floats(table: Array, strictly: bool = False) -> bool:
 
 def _by_kind(table: Array, names: Sequence[str]) -> list[tuple[Array | slice, Array]]:
     if _holds_floats(table):
-        floats = np.require(table, np.float64, "CAW")
+        floats = np.require(table, np.float64, ["C", "A", "W"])
         _check_finite(floats, names)
         return [(slice(None), floats)]
     exact, floats = np.empty(table.shape, object), np.empty(table.shape)

@@ -75,6 +75,7 @@ def written(path: PathLike) -> Iterator[BinaryIO]:
         if exists and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         target = Path(os.path.realpath(path))
+        # The name is cut short, so that the draft's is not too long for the file system.
         draft = target.with_name(f".{target.name[:32]}.{os.urandom(6).hex()}.tmp")
         with _removed_afterwards(draft):
             with draft.open("xb") as file:

@@ -89,6 +89,9 @@ class LongFraction(Fraction):
     def __str__(self) -> str:
         return str(fmpz(self.numerator)) + f"/{fmpz(self.denominator)}" * (self.denominator != 1)
 
+    def __format__(self, specification: str) -> str:
+        return super().__format__(specification) if specification else str(self)
+
     def __repr__(self) -> str:
         return f"Fraction({fmpz(self.numerator)}, {fmpz(self.denominator)})"
 

@@ -42,14 +42,14 @@ def spelling_options(speller: Speller | None) -> Iterator[None]:
 
 
 def shown(text: str) -> str:
-    """A user's text, short and quoted."""
+    """A user's text, quoted, and cut to half a line."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, if any is near."""
     folded = {other.casefold(): other for other in known}
-    near = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    near = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)  # half the letters agree
     return f"; did you mean '{folded[near[0]]}'?" if near else ""
 
 
