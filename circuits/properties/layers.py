@@ -39,6 +39,7 @@ _CALL: Work = 100  # of one evaluation, whatever its lanes
 _LANE: Work = 0.3
 _LANE_VARIABLE: Work = 3e-3
 _LAYER: Work = 80  # of Python, for one layer
+_GRADIENT_GATE: Work = 0.3  # to build the gradient's graph, for each gate
 _GRADIENT_COST = 4  # a gradient costs about as much as this many values
 
 _POINT_CELLS = 1 << 20  # points are built 8 MB at a time
@@ -163,7 +164,7 @@ def layers(cuts: Cuts, primes: Array, widest: float = inf) -> Iterator[Array]:
     found: list[Array] = []
     vectors = np.ones((len(primes), 0, 1))  # L(P[a]) for each a
     batch: _Gradients | None = None
-    earlier_width, pause, resume = 0, 1, 0
+    earlier_width = steady_since = 0
     for cut in range(cuts.count):
         width = vectors.shape[2]
         if vectors.shape[1] < width:
@@ -173,13 +174,13 @@ def layers(cuts: Cuts, primes: Array, widest: float = inf) -> Iterator[Array]:
         cuts.spend(_LAYER + len(primes) * (8 * width**3 * STEP_WORK + 2 * width * PIVOT_WORK))
 
         span = None if batch is None else _span_by_gradients(cuts, primes, cut, batch)
-        if span is None and batch is not None:
-            # Where widths rise and fall, gradients serve too few cuts to pay: try ever less often.
-            pause = 1 if cut - batch.first >= _GRADIENT_COST else 2 * pause
-            batch, resume = None, cut + pause
-        if span is None and cut >= resume:
-            served = cuts.count - cut if width <= earlier_width else 1
-            if _slopes_strategy(cuts, width, served) == "gradients":
+        if width > earlier_width or (span is None and batch is not None):
+            steady_since = cut
+        if span is None:
+            # Expect the widths to stay level for as long again as they have so far.
+            served = min(cut - steady_since + 1, cuts.count - cut)
+            batch = None
+            if ranked("slopes", _slopes_costs(cuts, width, served))[0] == "gradients":
                 batch = _gradients(cuts, primes, cut, vectors[:, :width])
                 span = _span_by_gradients(cuts, primes, cut, batch)
         if span is None:
@@ -209,17 +210,14 @@ def least_work(cuts: Cuts, width: int) -> Work:
 
 
 def _slopes_costs(cuts: Cuts, width: int, served: int) -> dict[str, Work]:
-    """The work for one cut. With gradients, each suffix has its own equations to solve."""
+    """The work for one cut, if a gradient serves that many. Each suffix then has its equations."""
     values = width * (width + 1) * cuts.value_work
     solving = (width + 1) * (3 * width**3 * STEP_WORK + width * PIVOT_WORK)
+    building = _GRADIENT_GATE * len(cuts.graph)
     return {
         "differences": 2 * (_CALL + values),
-        "gradients": 2 * _GRADIENT_COST * (_CALL + values) / served + solving,
+        "gradients": (building + _GRADIENT_COST * (_CALL + values)) / served + solving,
     }
-
-
-def _slopes_strategy(cuts: Cuts, width: int, served: int) -> str:
-    return ranked("slopes", _slopes_costs(cuts, width, served))[0]
 
 
 def _advanced(vectors: Array, layer: Array, x: Array, primes: Array) -> Array:
@@ -278,9 +276,8 @@ def _span_by_differences(
 
 
 class _Gradients(NamedTuple):
-    """p and its gradient at the entries of cut `first`, and each entry's vector at a later cut."""
+    """p and its gradient at the entries of one cut, and each entry's vector at a later cut."""
 
-    first: int
     values: Array  # (1 + variables, primes, suffixes, prefixes)
     vectors: Array  # (primes, suffixes · prefixes, width)
 
@@ -288,7 +285,7 @@ class _Gradients(NamedTuple):
 def _gradients(cuts: Cuts, primes: Array, cut: int, vectors: Array) -> _Gradients:
     width = vectors.shape[2]
     values = cuts.entries(primes, range(width), range(width + 1), cut, with_gradient=True)
-    return _Gradients(cut, values, np.tile(vectors, (1, width + 1, 1)))
+    return _Gradients(values, np.tile(vectors, (1, width + 1, 1)))
 
 
 def _span_by_gradients(cuts: Cuts, primes: Array, cut: int, batch: _Gradients) -> _Span | None:

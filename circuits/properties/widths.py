@@ -2,20 +2,32 @@
 
 import numpy as np
 
-from circuits.evaluation.modular import primes
+from circuits.evaluation.modular import lane_work, primes
 from circuits.ir.graph import Graph
 from circuits.properties.layers import Cuts, layers, reordered
 from circuits.properties.multilinearity import nonaffine_variable
+from circuits.support.cost import SECOND, Work
 from circuits.support.errors import ComputationError, InputError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 
-# A width w takes w² values of p to find. At this cap that is about a microsecond for each gate.
 WIDTH_CAP = 64
+# A width w takes a matrix of w² values, and a model needs some tens of such matrices. So the cap is
+# halved until one takes a tenth of a second, but stays above the widths of common chain models.
+_MATRIX_WORK: Work = 0.1 * SECOND
+_LEAST_CAP = 8
 
 
-def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
-    """The least width at each of the n + 1 cuts, or None where it is above `cap`.
+def width_cap(graph: Graph) -> int:
+    """The greatest width that is sought by default: 64, and less from about 150,000 gates on."""
+    cap = WIDTH_CAP
+    while cap > _LEAST_CAP and cap**2 * lane_work(graph) > _MATRIX_WORK:
+        cap //= 2
+    return cap
+
+
+def least_widths(graph: Graph, cap: int | None = None) -> list[int | None]:
+    """The least width at each of the n + 1 cuts, or None where it is above `cap` or `width_cap`.
 
     The width at cut i is the rank of the table of p whose rows are the assignments of the first i
     variables (Nisan, 1991). Each number is a certain lower bound, and so is each None. A number is
@@ -31,6 +43,7 @@ def least_widths(graph: Graph, cap: int = WIDTH_CAP) -> list[int | None]:
     """
     if graph.parameter_count:
         raise InputError("widths need a value for each free parameter")
+    cap = width_cap(graph) if cap is None else cap
     if cap < 1:
         raise InputError(f"the cap on widths must be at least 1, not {cap}")
     if nonaffine_variable(graph) is not None:
