@@ -40,6 +40,7 @@ from realram.machine.instructions import (
     Op,
 )
 from realram.machine.kernel import DEPTH, PAUSES, REAL_OPERATIONS, ROW, UNCOUNTED
+from realram.machine.native import count_word_steps, native_for
 from realram.machine.reals.store import float_balls, resized
 from realram.machine.reals.tape import Tape
 from realram.trace import Relation, WordTest
@@ -175,6 +176,20 @@ class Execution:
         self.taken += fuel - left
         return left > 0
 
+    def _advance_fastest(self, fuel: int) -> bool:
+        """As `advance`, with machine code for as many of the first steps as it can take."""
+        end, operations = self.taken + fuel, self.real_operations
+        native = None if self._on_step or len(self.profile) else native_for(self._code)
+        if native:
+            if self.advance(min(fuel, native.steps_to_block[self.state[ROW]])):
+                return True
+            if not self.state[PAUSES]:
+                self.taken = end - native.run(self.words, self.calls, self.state, end - self.taken)
+        stopped = self.advance(end - self.taken)
+        if fuel == SLICE and not stopped and self.real_operations == operations:
+            count_word_steps(self._code, fuel)
+        return stopped
+
     def finish(self) -> int | None:
         """Run to a halt, and return the node of the result, if there is one."""
         with self.faulting(), progress("running") as report:
@@ -194,7 +209,7 @@ class Execution:
             if self._on_step:
                 row = self._next_instruction(row)
                 names = self._operand_names(row)
-            stopped = self.advance(fuel)
+            stopped = self._advance_fastest(fuel)
             op, a = self._code.rows[self.state[ROW], :2].tolist()
             if stopped:
                 self.serve()

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import realram
 from circuits.evaluation.exact import exact_values
+from circuits.support.cost import using
 from circuits.support.rationals import to_fraction
 from circuits.support.settings import configured
 from realram.errors import Fault, Place
@@ -24,11 +25,12 @@ from realram.trace import Relation
 CELLS = 6
 
 
-def random_machine(seed):
+def random_machine(seed, reals=True):
     """Any rows that a listing could hold. Each row's line is its number."""
     source = np.random.default_rng(seed)
     rare = {Op.HALT, Op.HALT_WITH, Op.FAIL, Op.SHAPE, Op.RANDOM, Op.JUMP_THROUGH, Op.REAL_MUL}
     ops = [op for op in Op for _ in range(1 if op in rare else 4)] + [Op.WORD_ADD] * 30
+    ops = [op for op in ops if reals or "r" not in OPERANDS[op]]
     rows, bounds = np.zeros((24, 4), np.int64), {"w": CELLS, "r": CELLS, "k": 40, "l": 24, "m": 1}
     for row in rows[:-1]:
         row[0] = op = source.choice(ops)
@@ -63,6 +65,28 @@ def test_any_rows_end_alike_when_chained_profiled_and_stepped(seed, max_steps):
     assert plain == profiled == watched
     assert counts.tolist() == np.bincount(np.array(stepped, int), minlength=len(counts)).tolist()
     assert len(stepped) == plain[1] <= max_steps
+
+
+@settings(max_examples=150)
+@given(st.integers(min_value=0), st.integers(1, 200))
+def test_any_rows_end_alike_as_machine_code(seed, max_steps):
+    machine = random_machine(seed, reals=seed % 4 == 0)
+    with configured(max_steps=max_steps, max_memory=5000, max_call_depth=3):
+        *interpreted, _ = ending(machine)
+        with using(words="native"):
+            *translated, _ = ending(machine)
+    assert interpreted == translated
+
+
+def test_a_long_word_program_gives_the_same_steps_and_result_as_machine_code():
+    program = realram.parse(
+        "fn f(word n) -> word { if n < 2 { return n }; word a[2]; a[1] = n; "
+        "return f(n - 1) + f(a[1] - 2) }\nreturn f(30)"
+    )
+    with using(words="interpreter"):
+        interpreted = program.run()
+    assert program.run() == interpreted
+    assert interpreted.result == 832040
 
 
 def test_the_limit_on_steps_is_exact():
