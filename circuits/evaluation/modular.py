@@ -41,7 +41,7 @@ _SMALL_PRIMES = prod((7, 11, 13, 17, 19, 23, 29))  # one digit of Python's, so i
 _run = lane_kernel(RESIDUES)
 
 
-def primes(count: int, draw: int = 0) -> Array:
+def primes(count: int, draw: int) -> Array:
     """The first `count` of a sequence of distinct random primes, fixed by the seed and `draw`.
 
     A bound on the probability of an error needs a `draw` that is a digest of the input.

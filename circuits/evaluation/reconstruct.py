@@ -238,6 +238,3 @@ def _euclid(a: Any, b: Any, drop: int) -> tuple[Matrix, bool]:
         a, b = e * a + f * b, g * a + h * b
         p, q, u, v = e * p + f * u, e * q + f * v, g * p + h * u, g * q + h * v
     return (p, q, u, v), stopped
-
-
-rational = rational_reconstruction
