@@ -22,7 +22,7 @@ from circuits.support.wording import counted, option
 from extractor.concolic.conditions import CornerConditions, place_of
 from extractor.concolic.points import EVERYWHERE, Box, random_point
 from extractor.concolic.runs import Run, Runner, tracing_work
-from extractor.concolic.search import Search
+from extractor.concolic.search import Effort, Search
 from realram.errors import Fault
 from realram.trace import Algorithm, Relation, Trace
 
@@ -184,7 +184,7 @@ def _attempts(algorithm: Algorithm, runner: Runner, near: Point | None, box: Box
         if run.fault and near is None and run.trace is not None and not run.ties.any():
             # An open set of points faults, as outside a `require`: search for a way out of it.
             work = _ESCAPE_WORK + _ESCAPE_RUNS * tracing_work(run.trace)
-            yield from Search(runner, run, work, box)
+            yield from Search(runner, run, Effort(work, work), box)
             return
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import NoReturn
 
 from flint import fmpq
@@ -48,6 +49,15 @@ class VerifiedModel(Model):
     ) -> None:
         super().__init__(graph, table, verification.caveats, alternatives)
         vars(self).update(verification=verification)
+
+    @cached_property
+    def _true_alternatives(self) -> tuple[Graph, ...]:
+        """Floats get the cancelled graph too, however short the trace. It is made on first use.
+
+        The bounds on their errors double at each step of a recurrence that divides.
+        """
+        plain = cancelled(self.stored) if self.stored.divides and not self.alternatives else None
+        return self.alternatives if plain is None else (plain,)
 
 
 def model(

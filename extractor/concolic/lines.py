@@ -15,6 +15,7 @@ from flint import fmpq, fmpq_poly
 from circuits.evaluation.exact import exact_values
 from circuits.ir.graph import Graph
 from circuits.support.cost import Budget, Work
+from circuits.support.errors import LimitError
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source, settings
 from extractor.concolic.conditions import holds
@@ -138,11 +139,15 @@ def sampling_work(graph: Graph) -> Work:
 def sample(graph: Graph, point: Point, budget: Budget) -> list[fmpq]:
     """The exact outputs. Raises ComputationError at a pole, and where the values are too long."""
     budget.spend(sampling_work(graph))
-    with tightened(max_bits=_VALUE_BITS):
-        values = exact_values(graph, point)
+    bit_work = (len(graph) + 20 * len(graph.constants)) / 50_000
+    try:
+        with tightened(max_bits=_VALUE_BITS):
+            values = exact_values(graph, point)
+    except LimitError:
+        budget.spend(_VALUE_BITS * bit_work)
+        raise
     bits = [value.height_bits() for value in values]
-    lane = len(graph) + 20 * len(graph.constants)
-    budget.spend(max(bits) * lane / 50_000 + min(sum(bits), 50 * len(graph)) / 2)
+    budget.spend(max(bits) * bit_work + min(sum(bits), 50 * len(graph)) / 2)
     return values
 
 

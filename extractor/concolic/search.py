@@ -8,6 +8,7 @@ others.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,18 +38,30 @@ _NEGATIONS = {
     _TIE: [Relation.POSITIVE, Relation.NONPOSITIVE],
 }
 
-# The next four figures are the least with which the tests of rare branches and the mutants lose
-# nothing. A search gets a wait that a user hardly notices, and a few runs however long they are.
-_BASE_WORK, _BASE_RUNS = 0.4 * SECOND, 6
+# A search gets a wait that a user hardly notices, and a few runs however long they are. These
+# figures were set by the tests of rare branches and of mutants, which lose nothing with them.
+_BASE_WORK, _BRIEF_WORK, _BASE_RUNS = 0.4 * SECOND, 0.1 * SECOND, 6
 _ATTEMPTS, _UNSEEN_ATTEMPTS = 3, 16  # walks towards one path; more if its outcome was never seen
 _UNSEEN_SHARE = 4  # an outcome that was never seen gets this many times the work of another
 _OVERDRAFT = 4  # budgets that may be spent to give each comparison in the source a first try
 _CUT_OFF_WORK = 0.2 * SECOND  # about what a run takes to reach the limits that cut it off
 
 
-def searching_work(trace: Trace) -> Work:
-    """The budget for a search from this trace."""
-    return _BASE_WORK + _BASE_RUNS * tracing_work(trace)
+class Effort(NamedTuple):
+    """The `work` for a search, and the lesser work once every outcome has been `seen`.
+
+    With `faults`, the search also looks for points where a divisor is zero.
+    """
+
+    work: Work
+    seen: Work
+    faults: bool = True
+
+
+def usual_effort(trace: Trace, faults: bool = True, is_brief: bool = False) -> Effort:
+    run = tracing_work(trace)
+    seen = max(run, _BRIEF_WORK if is_brief else _BASE_WORK)
+    return Effort(_BASE_WORK + _BASE_RUNS * run, seen, faults)
 
 
 class Search:
@@ -58,10 +71,15 @@ class Search:
     """
 
     def __init__(
-        self, runner: Runner, start: Run, work: Work, box: Box = EVERYWHERE, corners: bool = False
+        self,
+        runner: Runner,
+        start: Run,
+        effort: Effort,
+        box: Box = EVERYWHERE,
+        corners: bool = False,
     ) -> None:
         self._runner, self._box, self._on_corners = runner, box, corners
-        self._work, self.budget = work, Budget(work * _OVERDRAFT)
+        self.effort, self.budget = effort, Budget(effort.work * _OVERDRAFT)
         self._source = random_source("search")
         self._tasks: dict[Goal, deque[Task]] = {}
         self._spent: dict[Goal, Work] = defaultdict(float)
@@ -71,6 +89,7 @@ class Search:
         self._attempts: Counter[tuple[int, Origin]] = Counter()  # walks towards each path
         self._turns: Counter[tuple[Goal, int]] = Counter()  # walks, by position in the path
         self._unseen: set[Goal] = set()  # any run is a fresh start towards these
+        self._divisors: set[Goal] = set()  # most are guarded, and so are never seen
         self._begun: set[Goal] = set()
         self._growing: set[Goal] = set()  # equalities of which ever more hold in one run
         self._points: set[int] = set()
@@ -112,7 +131,8 @@ class Search:
 
     def _next_goal(self) -> Goal | None:
         goals = list(self._tasks) if self.budget.left > 0 else []
-        if self.budget.left < self._work * (_OVERDRAFT - 1):
+        spent = self.effort.work * _OVERDRAFT - self.budget.left
+        if spent > (self.effort.seen if self._unseen <= self._divisors else self.effort.work):
             goals = [
                 goal
                 for goal in goals
@@ -132,7 +152,7 @@ class Search:
         is_irrational = candidate.origin == Origin.IRRATIONAL
         run = self._runner.near(point) if is_irrational else self._runner.at(point)
         if run.cut_off or run.trace is None:
-            self.budget.spend(max(_CUT_OFF_WORK, self._work / 16))
+            self.budget.spend(max(_CUT_OFF_WORK, self.effort.work / 16))
         else:
             self.budget.spend(tracing_work(run.trace))
             if not run.irrational:
@@ -161,6 +181,10 @@ class Search:
             self._most[goal] = max(self._most[goal], len(group))
             self._unseen.discard(goal)
         for (place, outcome), group in found.items():
+            if outcome == Relation.DIVISOR:
+                self._divisors.add((place, Relation.ZERO))
+                if not self.effort.faults:
+                    continue
             for wanted in _NEGATIONS[outcome]:
                 if not self._most[place, wanted]:
                     self._unseen.add((place, wanted))

@@ -20,7 +20,7 @@ from extractor.branch import box_of
 from extractor.concolic.conditions import place_of
 from extractor.concolic.points import Box, random_point
 from extractor.concolic.runs import NEGLIGIBLE, Run, Runner, differ, tracing_work
-from extractor.concolic.search import Search, searching_work
+from extractor.concolic.search import Search, usual_effort
 from extractor.verification import witnesses
 from extractor.verification.multilinearity import nonaffine
 from extractor.verification.poles import TooCostly, limit_at
@@ -124,15 +124,21 @@ class BranchChecker(Findings):
             if not self.witness:
                 self.check(self.models[0], Run(trace.point, trace, salt=self.graph.digest))
 
-    def search(self, model: ModelUnderTest) -> None:
-        """Check each branch that the concolic search reaches."""
+    def search(self, model: ModelUnderTest, faults: bool, corners_agree: bool) -> None:
+        """Check each branch that the concolic search reaches, and with `faults` each zero divisor.
+
+        If all the corners agree, no answer can be wrong, so the search may be brief. It is not cut
+        short while every run computes in one way, since the outcomes may then be counted in words.
+        """
         base, runner = self.base(model), self.runner(model)
         with progress("Searching for other branches") as advance:
             for box in dict.fromkeys([self._probabilities, self.box]):
-                search = Search(runner, Run(base.point, base), searching_work(base), box)
+                search = Search(runner, Run(base.point, base), usual_effort(base, faults), box)
                 runs, self._budget = iter(search), search.budget
                 while not self.witness and (run := next(runs, None)):
                     self.check(model, run)
+                    if corners_agree and model.number in self.has_other_results:
+                        search.effort = usual_effort(base, faults, is_brief=True)
                     advance(1)
 
     def check(self, model: ModelUnderTest, run: Run) -> None:

@@ -128,7 +128,7 @@ def verify_program(
 ) -> Verification:
     """`verify`, for an algorithm with the traces of `traces_for`.
 
-    Without `faults`, no search is made where it could only find a zero divisor.
+    Without `faults`, the search does not look for zero divisors, which change no answer.
     """
     *others, trace = traces
     if domain == "cube":
@@ -196,8 +196,9 @@ def _verify_traces(
     for number, model in enumerate([] if one_branch else models):
         if not checker.witness and domain != "cube":
             coverages[number] = check_corners(checker, model)
+        corners_agree = coverages[number].is_complete and not model.parameters
         if not checker.witness and (faults or has_comparisons(traces[number])):
-            checker.search(model)
+            checker.search(model, faults, corners_agree)
     gap = prove_all(checker) if prove and not checker.witness else None
     result = Verification(
         "tested",

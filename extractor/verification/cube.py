@@ -22,7 +22,7 @@ from circuits.support.settings import random_source
 from extractor.concolic.conditions import CornerConditions
 from extractor.concolic.points import EVERYWHERE, corner_number, random_corners, random_point
 from extractor.concolic.runs import Run, Runner, tracing_work
-from extractor.concolic.search import Search, searching_work
+from extractor.concolic.search import Search, usual_effort
 from extractor.verification import witnesses
 from extractor.verification.branches import Findings
 from extractor.verification.corners import (
@@ -223,8 +223,8 @@ class _Cube(Findings):
         for runs in self.starts:
             for model, start in zip(self.models, runs, strict=True):
                 if start.trace is not None:
-                    work = searching_work(start.trace) / len(self.starts)
-                    search = Search(Runner(model, self.longest), start, work, corners=True)
+                    runner, effort = Runner(model, self.longest), usual_effort(start.trace)
+                    search = Search(runner, start, effort, corners=True)
                     yield from (run.point[: self.count] for run in search if not run.cut_off)
 
 

@@ -47,6 +47,12 @@ def test_floats_use_the_divisions_that_keep_them_accurate():
     assert model.evaluate([point]) == pytest.approx([continuant(point)], rel=1e-9)
 
 
+@pytest.mark.parametrize("free", [[], ["emission"]])
+def test_floats_get_a_short_recurrence_without_its_divisions(free):
+    model = extractor.model(realram.load("hmm").bind(n=12), free=free)
+    assert [graph.divides for graph in model.graphs] == [True, False]
+
+
 def test_a_function_is_a_model():
     assert extractor.model(lambda x: x[0] * x[1] / x[0], n=2).mar("0*") == 1
 

@@ -165,3 +165,9 @@ def test_every_mutant_that_changed_the_function_is_caught():
 def test_a_wrong_answer_for_a_singular_matrix_is_caught_in_a_long_elimination():
     mutant = realram.parse(flattened("dpp").replace("{ return 0 }", "{ return 1 }")).bind(n=20)
     assert extractor.verify(mutant).witness.values == (1, 0)
+
+
+def test_a_wrong_answer_for_a_singular_matrix_is_caught_in_a_sparse_pfaffian():
+    source = flattened("planar_matchings").replace("== m { return 0 }", "== m { return 1 }")
+    with pytest.raises(extractor.Refuted):
+        extractor.model(realram.parse(source).bind(n=12))
