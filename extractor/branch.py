@@ -19,7 +19,7 @@ from circuits.support.errors import ComputationError, InputError
 from circuits.support.rationals import Point, to_rational
 from circuits.support.settings import random_source
 from circuits.support.wording import counted, option
-from extractor.concolic.conditions import CornerConditions, place_of
+from extractor.concolic.conditions import CornerConditions, has_inequalities, place_of
 from extractor.concolic.points import EVERYWHERE, Box, random_point
 from extractor.concolic.runs import Run, Runner, tracing_work
 from extractor.concolic.search import Effort, Search
@@ -92,9 +92,7 @@ def origin_trace(algorithm: Algorithm, trace: Trace, domain: str = "all") -> Tra
 
     Near the origin, partial pivoting takes the pivots that are not zero there.
     """
-    # Equalities have the same outcome on every branch with interior.
-    has_inequalities = np.isin(trace.relations, (Relation.POSITIVE, Relation.NONPOSITIVE)).any()
-    if trace.arithmetic.divides and has_inequalities:
+    if trace.arithmetic.divides and has_inequalities(trace):
         origin = (fmpq(0),) * len(trace.variables)
         with suppress(ComputationError):
             near = _first_with_interior(algorithm, Runner(algorithm, trace), origin, domain)

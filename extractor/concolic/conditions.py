@@ -33,6 +33,11 @@ def has_comparisons(trace: Trace) -> bool:
     return bool((trace.relations != Relation.DIVISOR).any())
 
 
+def has_inequalities(trace: Trace) -> bool:
+    """Whether another branch may have interior. Equalities come out alike on all that do."""
+    return bool(np.isin(trace.relations, (Relation.POSITIVE, Relation.NONPOSITIVE)).any())
+
+
 @dataclass(frozen=True)
 class CornerConditions:
     """The comparisons of a trace, sorted by what they do at the corners of the cube."""

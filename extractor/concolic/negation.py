@@ -119,7 +119,8 @@ class Walk:
 
     def _constraints(self, index: int, room: int) -> tuple[list[Constraint], list[Constraint]]:
         """The bounds and the guards on the line, with at most `room` of either kind."""
-        chart, room = self.chart, min(room, _GUARDS)
+        # The guard just before an inequality may be the other wall of a thin band, as in abs.
+        chart, room = self.chart, max(min(room, _GUARDS), self.wanted != Relation.ZERO)
         bounds = unit_bounds(IDENTITY, None) if index in self.box.bounded else []
         solved = enumerate(chart.solved, len(chart.conditions))
         bounded = {output for output, each in solved if each in self.box.bounded}

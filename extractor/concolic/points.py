@@ -64,10 +64,20 @@ def random_corners(count: int, source: np.random.Generator) -> Iterator[Point]:
 
 
 def special_points(count: int, source: np.random.Generator) -> Iterator[Point]:
-    """Corners, halves, equal and sorted coordinates, and points far out or near the origin."""
+    """Corners, halves, equal and sorted coordinates, and points far out or near the origin.
+
+    A long algorithm gets only the first few. The origin makes the most ties, and a point of mixed
+    signs changes the most outcomes of inequalities.
+    """
     base, half = random_point(count, source), fmpq(1, 2)
+
+    def spread(width: int) -> Point:
+        return tuple(width * (2 * t - 1) for t in random_point(count, source))
+
     for value in (*BITS, half, *base[:1], fmpq(-1), fmpq(2)):
         yield (value,) * count
+        if value in BITS:
+            yield spread(4)
     for scale in (_FAR, -1, 1 / _FAR, -_FAR, 1, 10):
         yield tuple(scale * t for t in base)
     yield tuple(sorted(base))
@@ -76,8 +86,7 @@ def special_points(count: int, source: np.random.Generator) -> Iterator[Point]:
         picks = source.integers(2, size=count).tolist()
         for others in (corner, (half,) * count, base):
             yield tuple(a if pick else b for pick, a, b in zip(picks, corner, others, strict=True))
-        width = 4 << source.integers(4).item()
-        yield tuple(width * (2 * t - 1) for t in random_point(count, source))
+        yield spread(4 << source.integers(4).item())
 
 
 def convergents(value: fmpq) -> Iterator[fmpq]:

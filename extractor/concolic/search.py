@@ -8,6 +8,7 @@ others.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from circuits.support.cost import SECOND, Budget, Work
 from circuits.support.kernels import Array
 from circuits.support.rationals import Point
 from circuits.support.settings import digest_of, random_source
-from extractor.concolic.conditions import place_of
+from extractor.concolic.conditions import has_inequalities, place_of
 from extractor.concolic.negation import Candidate, CornerWalk, Origin, Walk
 from extractor.concolic.points import EVERYWHERE, Box, random_corners, special_points
 from extractor.concolic.runs import Run, Runner, tracing_work
@@ -59,9 +60,12 @@ class Effort(NamedTuple):
 
 
 def usual_effort(trace: Trace, faults: bool = True, is_brief: bool = False) -> Effort:
+    """Even a brief search affords a run for each outcome of each comparison in the source."""
     run = tracing_work(trace)
-    seen = max(run, _BRIEF_WORK if is_brief else _BASE_WORK)
-    return Effort(_BASE_WORK + _BASE_RUNS * run, seen, faults)
+    comparisons = len(np.unique(trace.sites[trace.relations != Relation.DIVISOR]))
+    work = _BASE_WORK + _BASE_RUNS * run
+    seen = max((2 * comparisons - 1) * run, _BRIEF_WORK if is_brief else _BASE_WORK)
+    return Effort(work, min(seen, work), faults)
 
 
 class Search:
@@ -94,9 +98,8 @@ class Search:
         self._growing: set[Goal] = set()  # equalities of which ever more hold in one run
         self._points: set[int] = set()
         if start.trace is not None and len(start.trace.relations):
+            self._tasks[_SPECIAL] = deque([self._special_candidates(start.trace)])
             self._expand(start, Origin.SOLVED)
-            points = self._special_points(start.trace)
-            self._tasks[_SPECIAL] = deque([([Candidate(p, Origin.SPECIAL)] for p in points)])
 
     def __iter__(self) -> Iterator[Run]:
         while goal := self._next_goal():
@@ -114,6 +117,12 @@ class Search:
                 self._growing.add(goal)
             if not tasks:
                 del self._tasks[goal]
+
+    def _special_candidates(self, trace: Trace) -> Task:
+        """They go first: one of them may show many outcomes that would each cost a walk."""
+        candidates = (Candidate(point, Origin.SPECIAL) for point in self._special_points(trace))
+        yield list(islice(candidates, 2 if has_inequalities(trace) else 1))
+        yield from ([candidate] for candidate in candidates)
 
     def _special_points(self, trace: Trace) -> Iterator[Point]:
         """Special values for the variables and, in turn with them, for any free parameters."""

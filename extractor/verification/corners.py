@@ -41,7 +41,6 @@ from realram.trace import WordTest
 ENUMERATION_WORK = 2 * SECOND
 # These are spent only on a program that tests its variables as bits, or whose corners look wrong.
 _EXTENSION_WORK, _CONFIRMING_WORK, _STEERING_WORK = SECOND, SECOND, SECOND / 2
-_SAMPLING_WORK = SECOND / 5
 _CONFIRMED_FAULTS = 4  # a few runs tell faults from failures that only plain Python numbers have
 ROUNDING = 1e-9  # a relative error that a function's own floats are allowed, as in `evaluate`
 _CORNERS_AT_ONCE, _FLOATS_AT_ONCE = 1 << 12, 1 << 22  # these bound the memory at some megabytes
@@ -60,18 +59,26 @@ def check_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverage:
     """Check every corner if that is affordable, and otherwise those most likely to be wrong."""
     base = checker.base(model)
     conditions = CornerConditions(base)
-    if not has_comparisons(base) or (conditions.hold_everywhere and not base.parameters):
+    is_one_branch = not has_comparisons(base) or (
+        conditions.hold_everywhere and not base.parameters
+    )
+    if is_one_branch and not model.may_hide_branches:
         return Coverage(True)
     corners = _Corners(checker, model)
     with progress("Checking the corners"):
         if coverage := corners.enumerate():
             return coverage
-        if len(conditions.bit_tests) or conditions.ignored_variable is not None:
-            # States merge only if the program compares little else than its bits.
-            may_merge = not len(conditions.others) or conditions.ignored_variable is not None
-            if may_merge and corners.compare_extension():
-                return Coverage(True)
-            corners.steer()
+        ignores_variable = conditions.ignored_variable is not None
+        # States merge only if the program compares little else than its bits.
+        only_bits = len(conditions.bit_tests) and not len(conditions.others)
+        if (ignores_variable or only_bits) and corners.compare_extension():
+            return Coverage(True)
+        if checker.witness:
+            return Coverage(False)
+        if ignores_variable or conditions.reads_bits:
+            corners.steer(_STEERING_WORK)
+        elif len(conditions.bit_tests):
+            corners.steer(_STEERING_WORK / 10)  # they are tests of signs, most likely from `abs`
     return Coverage(False, corners.has_faults)
 
 
@@ -154,19 +161,19 @@ class _Corners:
         self.check(differing_corner(*pair))
         return False
 
-    def steer(self) -> None:
+    def steer(self, work: Work) -> None:
         """Check corners with each number of ones, and those where words take another turn."""
         source = random_source("sampled corners")
-        samples = min(self.count + 7, int(_SAMPLING_WORK / self.run_work))
+        samples = min(self.count + 7, int(work / 2 / self.run_work))
 
         def word_tests(corner: Point) -> list[WordTest]:
             with self.runner.limits():
                 return self.model.word_tests(corner + self.defaults)
 
-        budget, work = Budget(_STEERING_WORK), self.run_work / 4  # a plain run builds no trace
+        plain_work = self.run_work / 4  # a plain run builds no trace
         corners = chain(
             islice(random_corners(self.count, source), samples),
-            corners_with_new_outcomes(word_tests, self.count, work, budget, source),
+            corners_with_new_outcomes(word_tests, self.count, plain_work, Budget(work), source),
         )
         while not self.checker.witness and (corner := next(corners, None)) is not None:
             self.check(corner)

@@ -19,7 +19,7 @@ from circuits.support.cost import SECOND, Work, ranked
 from circuits.support.progress import progress
 from circuits.support.rationals import Point, nearest_float
 from circuits.support.settings import random_source
-from extractor.concolic.conditions import CornerConditions
+from extractor.concolic.conditions import CornerConditions, has_comparisons
 from extractor.concolic.points import EVERYWHERE, corner_number, random_corners, random_point
 from extractor.concolic.runs import Run, Runner, tracing_work
 from extractor.concolic.search import Search, usual_effort
@@ -161,7 +161,13 @@ class _Cube(Findings):
     def _only_branch(self, model: ModelUnderTest) -> Trace | None:
         """The multilinear branch that every corner takes, if there is one."""
         trace = self._polynomials[model.number or 0]
-        return trace if trace and CornerConditions(trace).hold_everywhere else None
+        if (
+            trace is None
+            or model.may_hide_branches
+            or (trace.parameters and has_comparisons(trace))
+        ):
+            return None
+        return trace if CornerConditions(trace).hold_everywhere else None
 
     def _may_divide_by_zero(self, model: ModelUnderTest) -> bool:
         trace = self._only_branch(model)

@@ -75,6 +75,8 @@ class _Prover:
         self._z3_steps = 0
 
     def cover(self, model: ModelUnderTest) -> None:
+        if model.may_hide_branches:
+            raise _Unproved(f"{model.name} looks at the types of its numbers, which no trace shows")
         base = self.checker.base(model)
         regions = self._settle(model, Run(base.point, base), [])
         with progress("Proving") as advance:

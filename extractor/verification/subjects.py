@@ -86,6 +86,11 @@ class ModelUnderTest:
         return isinstance(self.source, GraphAlgorithm)
 
     @property
+    def may_hide_branches(self) -> bool:
+        """Whether it can tell a traced real from a plain number, as by asking for its type."""
+        return bool(getattr(self.source, "inspects", False))
+
+    @property
     def algorithm(self) -> Algorithm:
         return cast(Algorithm, self)
 

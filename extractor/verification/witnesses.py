@@ -108,7 +108,8 @@ def fault(
 
     if run.cut_off:
         return at(run.point, "cut off", f"a long run of {model.name} was cut off, unchecked")
-    witness = run.trace and shrunk(evidence, run, runner, box, _FAULT_WORK)
+    is_short = run.trace is not None and tracing_work(run.trace) < _FAULT_WORK
+    witness = shrunk(evidence, run, runner, box, _FAULT_WORK) if is_short else None
     cause = getattr(run.fault, "cause", str(run.fault))
     witness = witness or at(run.point, "fault", f"{model.name} faults: {cause}")
     if polynomial:

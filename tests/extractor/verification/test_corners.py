@@ -9,6 +9,7 @@ import pytest
 
 import extractor
 import realram
+from circuits.support.errors import RealramError
 from extractor import verify
 from extractor.concolic.words import subset_with_sum
 from extractor.verification import Undecided
@@ -161,3 +162,11 @@ def test_a_program_that_requires_bits_is_told_of_the_cube():
     with pytest.raises(Fault, match="domain='cube'"):
         extractor.model(program)
     assert extractor.model(program, domain="cube").mar() == 4
+
+
+def test_a_function_that_looks_at_types_is_run_at_the_corners_too():
+    def sly(x):
+        return 99 if type(x[0]) is int and x == [1, 0, 1, 1, 0, 1, 0, 1, 1, 0] else prod(x)
+
+    with pytest.raises(RealramError):
+        extractor.model(sly, n=10)

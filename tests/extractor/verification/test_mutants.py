@@ -11,6 +11,8 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 
+import pytest
+
 import extractor
 import realram
 from circuits import configured
