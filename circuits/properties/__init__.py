@@ -4,6 +4,7 @@ from circuits.properties.degrees import degree
 from circuits.properties.multilinearity import (
     is_semantically_multilinear,
     is_syntactically_multilinear,
+    multilinearity_work,
     nonaffine_variable,
 )
 from circuits.properties.summary import describe
@@ -13,5 +14,6 @@ __all__ = [
     "describe",
     "is_semantically_multilinear",
     "is_syntactically_multilinear",
+    "multilinearity_work",
     "nonaffine_variable",
 ]

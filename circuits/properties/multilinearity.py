@@ -84,6 +84,11 @@ def nonaffine_variable(graph: Graph) -> int | None:
     return _by_differences(graph, repeated) if len(repeated) else None
 
 
+def multilinearity_work(graph: Graph) -> Work:
+    """About the most that `nonaffine_variable` can take."""
+    return _differences_work(graph, len(scope_ranges(graph).suspects))
+
+
 def _differences_work(graph: Graph, variables: int) -> Work:
     return 2 * TRIALS * variables * (lane_work(graph) + _COORDINATE_WORK * graph.input_count)
 
