@@ -5,6 +5,7 @@ budget. `using(plan=NAME)` admits only the strategy of that name.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from circuits.support.errors import ComputationError, InputError, LimitError, Re
 from circuits.support.rationals import Point
 from circuits.support.settings import limit_error, settings
 from circuits.support.wording import option
+from extractor.compensation import GROWTH, compensated
 from extractor.determinants import determinant_plans, most_rows
 from extractor.divisions import plan as divisions
 from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
@@ -45,6 +47,9 @@ _SECOND_WORK_PER_GATE, _MOST_WORK, _MISJUDGED = 5, 30 * SECOND, 2
 _HIGHEST_DEGREE = 1 << 13
 # A second round of series at least doubles a circuit, so it beats no plan within twice that.
 _REPLANNED = 2
+# Plans lose similar numbers of digits. So compensation, which is slow to build and test, is tried
+# only on those within this factor of the smallest.
+_COMPENSATED_WITHIN = 4
 
 
 class ExpansionAtPole(InputError):
@@ -121,7 +126,7 @@ def _offer_textbook(
     contest: Contest, graph: Graph, point: Point | None, degree: int | None
 ) -> None:
     if point is None:
-        points = expansion_points(graph)[:1] + (central_points(graph) if contest.accepts else [])
+        points = expansion_points(graph)[:1] + (central_points(graph) if contest.judge else [])
     elif is_pole(graph, point):
         raise ExpansionAtPole("a divisor is zero at the expansion point")
     else:
@@ -224,13 +229,26 @@ def _without_dividing_parameters(contest: Contest, graph: Graph, plan: Plan) -> 
 
 
 class _Stability:
-    """Accepts the plans that keep enough digits in plain float64."""
+    """Admits a plan that keeps enough digits in plain float64, or else its compensated form."""
 
     def __init__(self, trace: Graph, parameters: Sequence[Parameter]) -> None:
         self.trace, self.values = trace, default_values(parameters)
         self.tried: list[tuple[int, str]] = []  # the digits and the method of each
+        self.smallest = inf  # the fewest gates of a plan that was turned down
 
-    def __call__(self, plan: Plan) -> bool:
+    def __call__(self, plan: Plan, budget: int) -> Plan | None:
+        if self._keeps_digits(plan):
+            return plan
+        self.smallest = min(self.smallest, plan.graph.gates)
+        if plan.graph.gates > min(budget / GROWTH, _COMPENSATED_WITHIN * self.smallest):
+            return None
+        with suppress(LimitError):
+            if circuit := compensated(plan.graph):
+                careful = Plan.of(f"{plan.method}, with rounding errors compensated", circuit)
+                return replace(careful, point=plan.point) if self._keeps_digits(careful) else None
+        return None
+
+    def _keeps_digits(self, plan: Plan) -> bool:
         counts = {"variable_count": self.trace.variable_count, "parameter_count": len(self.values)}
         digits = float_digits(replace(plan.graph, **counts), self.values, [self.trace])
         self.tried.append((digits, plan.method))

@@ -52,9 +52,10 @@ class TooLarge(Exception):
 
 @dataclass
 class Contest:
-    """Keeps the smallest plan offered that has at most `most_gates` gates and that it `accepts`.
+    """Keeps the smallest plan offered that has at most `most_gates` gates.
 
-    `only` restricts the contest to the strategy of that name.
+    A plan that would lead goes to `judge` with the budget, which returns it, another plan in its
+    place, or None to turn it down. `only` restricts the contest to the strategy of that name.
 
     >>> contest = Contest(100)
     >>> for gates in (300, 70, 90):
@@ -64,7 +65,7 @@ class Contest:
     """
 
     most_gates: int
-    accepts: Callable[[Plan], bool] | None = None
+    judge: Callable[[Plan, int], Plan | None] | None = None
     only: str | None = None
     best: Plan | None = None
     least_refused: int | None = None  # the fewest gates predicted for a plan that was too large
@@ -81,7 +82,9 @@ class Contest:
         if plan.gates > self.most_gates:
             self.refuse(plan.gates)
         elif self.best is None or plan.size < self.best.size:
-            self.best = plan if self.accepts is None or self.accepts(plan) else self.best
+            admitted = plan if self.judge is None else self.judge(plan, self.budget)
+            if admitted is plan or (admitted is not None and admitted.size <= self.budget):
+                self.best = admitted
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

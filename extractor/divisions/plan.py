@@ -157,7 +157,7 @@ class Planner:
             return
         orders = least_orders(find_polynomials(source, self.bound), self.bound)
         points = expansion_points(graph)
-        if contest.accepts is not None:  # the smallest may be turned down, so offer more
+        if contest.judge is not None:  # the smallest may be turned down, so offer more
             points += [point for point in central_points(graph) if point not in points]
         for point in points:
             with contest.attempt():
