@@ -101,7 +101,8 @@ class _DiskCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = [numba.__version__, sys.version, codegen.magic_tuple(), signature]
-        key += [getattr(each, "instance_class", None) for each in signature]  # of named tuples
+        arguments = getattr(signature, "args", signature)  # Numba passes either form
+        key += [getattr(each, "instance_class", None) for each in arguments]  # of named tuples
         key += [_OPTIONS, self._options, *_ingredients(self._function, set())]
         name = f"{self._function.__name__}.{sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
         return Path(self._numba.locator.get_cache_path(), name)

@@ -1,6 +1,7 @@
 import importlib.util
 import sys
 
+import numba
 import pytest
 
 SOURCE = """from circuits.support.kernels import inlined, kernel
@@ -54,3 +55,10 @@ def test_a_file_that_can_be_neither_read_nor_written_costs_a_compilation(call, t
     path.unlink()
     path.mkdir()
     assert call(7) == (7, False)
+
+
+def test_a_kernel_compiled_for_a_stated_signature_is_cached(call):
+    call(7)
+    outer = sys.modules["sample"].kernel(sys.modules["sample"].outer.py_func)
+    outer.compile(numba.int64())
+    assert outer() == 7
