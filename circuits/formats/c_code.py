@@ -35,6 +35,18 @@ _RESERVED = re.compile(
     "|floor|ceil|round|trunc|nan)[fl]?"
 )
 
+# The digits were measured with one rounding for each gate, and a stable circuit may rely on that.
+# GCC ignores the standard's pragma, and has its own.
+_STRICT_ROUNDING = """
+// Each operation must be rounded by itself, and in this order.
+#ifdef __FAST_MATH__
+#error "-ffast-math would lose this function's digits"
+#elif defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+"""
 _LOOP = """\
     for (i = 0; i < {gates}; i++) {{
         const int *gate = gates + 4 * i;
@@ -57,6 +69,7 @@ def write(described: DescribedGraph, target: Target) -> Iterator[bytes]:
     yield from (
         f"// {line}".rstrip().encode() + b"\n" for line in _comment(described, graph, digits)
     )
+    yield _STRICT_ROUNDING.encode()
     if body is _table:
         yield b"\n#include <math.h>\n#include <stdlib.h>\n"
     yield f"\ndouble {name}({arguments})\n{{\n".encode()
@@ -101,7 +114,6 @@ def _comment(described: DescribedGraph, graph: Graph, digits: int) -> Iterator[s
     yield f"It kept {digits} digits at the worst point of [0, 1]^n that was sampled{where}."
     if graph.divides:
         yield "It divides, so it loses digits near any other point at which a divisor is 0."
-    yield "Do not compile it with -ffast-math, which reorders the arithmetic."
     yield from map(quoted, described.notes)
     yield ""
     defaults = default_values(table.parameters)

@@ -4,6 +4,7 @@ import ctypes
 import shutil
 import subprocess
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -100,6 +101,15 @@ def test_a_graph_with_a_pole_is_passed_over(tmp_path, pole):
 def test_the_name_must_suit_a_function(tmp_path, name):
     with pytest.raises(InputError, match="that of the function"):
         weighted_sum(["x"]).save(tmp_path / f"{name}.c")
+
+
+def test_a_compiler_cannot_change_the_rounding(tmp_path):
+    weighted_sum(["x", "y"]).save(tmp_path / "f.c")
+    run = partial(subprocess.run, cwd=tmp_path, capture_output=True, text=True)
+    assembly = run(["cc", "-O2", "-march=native", "-S", "f.c", "-o", "-"], check=True).stdout
+    assert "mul" in assembly
+    assert "fmadd" not in assembly
+    assert "would lose" in run(["cc", "-ffast-math", "-c", "f.c"]).stderr
 
 
 def test_values_beyond_the_range_of_a_double_are_refused(tmp_path):
