@@ -143,5 +143,5 @@ DOUBLE_DOUBLES = BallDomain(
     Domain("double_doubles", _ZERO, (1.0, 0.0, 0.0, 0.0), _load, _fma, _invert),
     _from_floats,
     _enclosure,
-    work=6e-4,  # measured
+    work=7e-4,  # measured
 )

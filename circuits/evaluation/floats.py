@@ -9,9 +9,10 @@ Points are a float64 array with a row for each, in which a float means its short
 array of `fmpq`. Values for a graph's parameters are float64, and the same at all points.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from functools import cache
-from math import log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +25,20 @@ from circuits.evaluation import positive
 from circuits.evaluation.lanes import aligned, block_width, in_batches, lane_kernel
 from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.schedule import schedule
-from circuits.support.cost import ranked, selected
+from circuits.support.cost import Work, ranked, selected
 from circuits.support.kernels import Array, lean_kernel, specialised
-from circuits.support.vectors import whole_vectors
+from circuits.support.vectors import WIDTH, whole_vectors
 
 DOMAINS = {kind.domain.name: kind for kind in (BALLS, DOUBLE_DOUBLES)}
 NO_PARAMETERS = np.empty(0)
 _BEYOND_FLOATS = 1100  # an exponent past which every float64 has overflowed or underflowed
 
+# A probe has the overhead of a whole attempt, and takes as long as 32 rows do in wide blocks. From
+# these sizes on, it adds a few hundredths.
+_LONG_ATTEMPT: Work = 5000
+_PROBED_ROWS = 512
+
+Rows = Array | slice
 Collect = Callable[[Array, Array, slice], None]
 
 
@@ -87,29 +94,49 @@ def certified(
     >>> float(values[0]), unsettled
     (10.0, array([1]))
     """
-    values, unsettled = np.empty(len(points)), np.arange(len(points))
-    for strategy, graph in attempts(graphs):
-        if len(unsettled) == 0:
-            break
-        rest = points if len(unsettled) == len(points) else points[unsettled]
-        if strategy != "positive":
-            found = _enclosures(DOMAINS[strategy], graph, rest, parameters)
-        elif points.dtype != object and not graph.parameter_count:
-            plain = positive.positive_values(graph, rest)[None]
-            found = Enclosures(plain, TOLERANCE * plain, np.zeros(plain.shape, np.int64))
+    values = np.empty(len(points))
+
+    def attempt(strategy: str, graph: Graph, rows: Rows) -> Array:
+        if strategy == "positive":
+            plain = positive.positive_values(graph, points[rows])
+            found = Enclosures(plain, TOLERANCE * plain, np.zeros(len(plain), np.int64))
         else:
-            continue
-        values[unsettled], settled = finish(Enclosures(*(part[0] for part in found)))
-        unsettled = unsettled[~settled]
-    return values, unsettled
+            outputs = _enclosures(DOMAINS[strategy], graph, points[rows], parameters)
+            found = Enclosures(*(part[0] for part in outputs))
+        values[rows], settled = finish(found)
+        return settled
+
+    may_be_plain = points.dtype != object and len(parameters) == 0
+    return values, settle(graphs, len(points), attempt, may_be_plain)
 
 
-def attempts(graphs: Sequence[Graph]) -> Iterator[tuple[str, Graph]]:
-    """Each strategy with each graph: a selected strategy first, and otherwise the cheapest."""
-    work = {"positive": positive.WORK} | {name: kind.work for name, kind in DOMAINS.items()}
-    pairs = [(name, graph) for name in ranked("floats", work) for graph in graphs]
-    first = selected("floats")
-    return iter(sorted(pairs, key=lambda pair: (pair[0] != first, work[pair[0]] * len(pair[1]))))
+def settle(
+    graphs: Sequence[Graph],
+    count: int,
+    attempt: Callable[[str, Graph, Rows], Array],
+    may_be_plain: bool = False,
+) -> Array:
+    """Make attempts on `count` points until all are settled. Returns those that never are.
+
+    `attempt(strategy, graph, rows)` gives a mask of the rows that it has settled. A long attempt
+    is first made on one vector of rows, and goes to the end of the line if it settles none.
+    """
+    work = {name: kind.work for name, kind in DOMAINS.items()}
+    work["positive"] = positive.WORK if may_be_plain else inf
+    line = [(name, graph, True) for name in ranked("floats", work) for graph in graphs]
+    line.sort(key=lambda each: (each[0] != selected("floats"), work[each[0]] * len(each[1])))
+    unsettled = np.arange(count)
+    while line and len(unsettled):
+        strategy, graph, is_new = line.pop(0)
+        is_long = work[strategy] * len(graph) * len(unsettled) > _LONG_ATTEMPT
+        if is_new and is_long and len(unsettled) >= _PROBED_ROWS:
+            probe = unsettled[:: len(unsettled) // WIDTH][:WIDTH]
+            if not attempt(strategy, graph, probe).any():
+                line.append((strategy, graph, False))
+                continue
+        rows = slice(None) if len(unsettled) == count else unsettled  # a slice copies nothing
+        unsettled = unsettled[~attempt(strategy, graph, rows)]
+    return unsettled
 
 
 def enclosures(graph: Graph, points: Array, precise: bool = False) -> Enclosures:
@@ -153,9 +180,12 @@ def evaluate_blocks(
     code, slot_count, outputs, _ = schedule(graph)
     run, load_points, sources = lane_kernel(domain), _loader(kind), np.arange(n)
     width = block_width((slot_count + n) * domain.parts, len(points))
+    own = threading.local()
 
     def run_batch(batch: slice) -> None:
-        slots, inputs = aligned(slot_count, domain.parts, width), aligned(n, domain.parts, width)
+        if not hasattr(own, "arrays"):  # fresh memory is slow, so a thread keeps its own
+            own.arrays = aligned(slot_count, domain.parts, width), aligned(n, domain.parts, width)
+        slots, inputs = own.arrays
         for start in range(batch.start, batch.stop, width):
             block = slice(start, min(start + width, batch.stop))
             if points.dtype == object:

@@ -12,7 +12,7 @@ import numpy as np
 
 from circuits.domains.balls import BALLS, TINY, TOLERANCE
 from circuits.domains.domain import BallDomain
-from circuits.evaluation.floats import DOMAINS, Enclosures, attempts, evaluate_blocks, scaled
+from circuits.evaluation.floats import DOMAINS, Enclosures, Rows, evaluate_blocks, scaled, settle
 from circuits.evaluation.lanes import aligned
 from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.reverse import gradient
@@ -37,24 +37,22 @@ def certified_gradients(
     `groups` are the inputs to differentiate in. Each group is accurate relative to its own norm.
     """
     ends = np.cumsum([0, *map(len, groups)])
-    found = None
-    for strategy, graph in attempts(graphs):
-        if strategy not in DOMAINS:
-            continue
-        rows = slice(None) if found is None else found.unsettled
+    count = len(points)
+    # The mantissas, radii and exponents of the values, and the slopes.
+    found = [np.empty(count), np.empty(count), np.empty(count, int), np.empty((ends[-1], count))]
+
+    def attempt(strategy: str, graph: Graph, rows: Rows) -> Array:
         slopes = gradient_graph(graph, groups)
-        new = _attempt(DOMAINS[strategy], slopes, points[rows], parameters, ends, log)
-        if found is not None:
-            for whole, part in zip(
-                (*found.values, found.slopes), (*new.values, new.slopes), strict=True
-            ):
+        *parts, settled = _attempt(DOMAINS[strategy], slopes, points[rows], parameters, ends, log)
+        if isinstance(rows, slice):
+            found[:] = parts
+        else:
+            for whole, part in zip(found, parts, strict=True):
                 whole[..., rows] = part
-            new = found._replace(unsettled=found.unsettled[new.unsettled])
-        found = new
-        if len(found.unsettled) == 0:
-            break
-    assert found is not None
-    return found
+        return settled
+
+    unsettled = settle(graphs, count, attempt)
+    return Gradients(Enclosures(*found[:3]), found[3], unsettled)
 
 
 def gradient_graph(graph: Graph, groups: Sequence[range]) -> Graph:
@@ -72,7 +70,8 @@ def _gradient_graphs(graph: Graph) -> dict[tuple[range, ...], Graph]:
 
 def _attempt(
     kind: BallDomain, graph: Graph, points: Array, parameters: Array, ends: Array, log: bool
-) -> Gradients:
+) -> tuple[Array, ...]:
+    """The three parts of the values' enclosures, the slopes, and where those are accurate."""
     # One more vector keeps the rows from lying a power of two apart, which caches handle badly.
     count, lanes = len(points), whole_vectors(len(points)) + WIDTH
     slopes, values = aligned(ends[-1], lanes), np.empty((kind.domain.parts, lanes))
@@ -94,8 +93,7 @@ def _attempt(
     evaluate_blocks(
         kind, graph, points, parameters, collect_balls if kind is BALLS else collect_any
     )
-    enclosures = Enclosures(*kind.enclosure(values[:, :count]))
-    return Gradients(enclosures, slopes[:, :count], np.flatnonzero(is_accurate[:count] == 0))
+    return *kind.enclosure(values[:, :count]), slopes[:, :count], is_accurate[:count] != 0
 
 
 def _slopes(outputs: Enclosures, ends: Array, log: bool) -> tuple[Array, Array]:

@@ -35,7 +35,7 @@ class ModelModule(torch.nn.Module):
         is_recorded = torch.is_grad_enabled()
         in_parameters = is_recorded and any(each.requires_grad for each in parameters)
         wanted = in_parameters, is_recorded and points.requires_grad
-        return _Evaluation.apply(self._function, wanted, points, *parameters)
+        return _Evaluation.apply(self._function, wanted, points, *parameters)[0]
 
     def extra_repr(self) -> str:
         return f"{len(self._function.table.names)} variables, log={self._function.log}"
@@ -45,23 +45,30 @@ class _Evaluation(torch.autograd.Function):
     """The forward pass keeps each point's gradient, so the backward pass only weighs them."""
 
     @staticmethod
-    def forward(
-        context: Any, function: Differentiable, wanted: tuple[bool, bool], points: Any, *rest: Any
-    ) -> Any:
+    def forward(function: Differentiable, wanted: tuple[bool, bool], *tensors: Any) -> Any:
+        points, *parameters = tensors
         table = _array(points).reshape(points.shape[:-1].numel(), points.shape[-1])
-        numbers = np.concatenate([np.empty(0), *(_array(each).ravel() for each in rest)])
+        numbers = np.concatenate([np.empty(0), *(_array(each).ravel() for each in parameters)])
         if any(wanted):
             values, *slopes = function.linearise(table, numbers, *wanted)
-            context.save_for_backward(*map(torch.from_numpy, slopes))
-            context.kinds = [(each.shape, each.device, each.dtype) for each in (points, *rest)]
         else:
-            values = function.values(table, numbers)
+            values, slopes = function.values(table, numbers), []
         kind = torch.float32 if points.device.type == "mps" else torch.float64  # all that it has
-        return torch.from_numpy(values).reshape(points.shape[:-1]).to(points.device, kind)
+        result = torch.from_numpy(values.reshape(points.shape[:-1])).to(points.device, kind)
+        return result, *map(torch.from_numpy, slopes)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
+        context.kinds = [(each.shape, each.device, each.dtype) for each in inputs[2:]]
+        context.mark_non_differentiable(*outputs[1:])
+        context.set_materialize_grads(False)
+        context.save_for_backward(*outputs[1:])
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, weights: Any) -> tuple[Any, ...]:
+    def backward(context: Any, weights: Any, *_: Any) -> tuple[Any, ...]:
+        if weights is None:
+            return (None,) * len(context.needs_input_grad)
         in_parameters, in_variables = context.saved_tensors
         weights = weights.cpu().double().reshape(-1).contiguous()
         flat = [(in_variables * weights).T]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from circuits import Circuit, Model, configured
 from circuits.domains.double_doubles import decimal_excess
-from circuits.evaluation.floats import certified, enclosures
+from circuits.evaluation.floats import certified, enclosures, settle
 from circuits.evaluation.positive import positive_values
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
@@ -206,3 +206,16 @@ def test_enclosures_of_several_outputs_beyond_the_range_of_floats(precise):
     logarithms = np.log2(mantissa[0]) + exponent[0]
     np.testing.assert_allclose(logarithms, [-5000, 0, 5000 * math.log2(3)], rtol=1e-12)
     assert (radius <= 1e-9 * abs(mantissa)).all() and mantissa[1, 1] == 0
+
+
+def test_an_attempt_that_fails_its_probe_goes_last_and_is_not_lost():
+    builder, calls = Builder(20_000), []
+    graph = builder.finish(builder.fold(MUL, builder.variables))
+
+    def attempt(strategy, graph, rows):
+        rows = np.arange(4000)[rows]
+        calls.append((strategy, len(rows)))
+        return rows == 1 if strategy == "balls" else rows > 2
+
+    assert settle([graph], 4000, attempt).tolist() == [0, 2]
+    assert calls == [("balls", 8), ("double_doubles", 8), ("double_doubles", 4000), ("balls", 3)]

@@ -69,3 +69,16 @@ def test_only_the_points_need_gradients():
 def test_a_wrong_shape_is_named():
     with pytest.raises(InputError, match=r"shape \(m, 2\).*not \(4, 3\)"):
         coins(2, 0.5).to_torch()(torch.zeros(4, 3))
+
+
+def test_pytorchs_own_check_and_its_functional_interface():
+    module = dpp(positive_definite(3)).to_torch(log=True)
+    points = torch.tensor([[1.0, 0.5, 0.0], [1.0, 1.0, 1.0]], dtype=torch.float64)
+
+    def total(kernel, points):
+        return torch.func.functional_call(module, {"L": kernel}, points).sum()
+
+    assert torch.autograd.gradcheck(total, (module.L, points.clone().requires_grad_()))
+    [expected] = torch.autograd.grad(total(module.L, points), module.L)
+    assert torch.equal(torch.func.grad(total)(module.L.detach(), points), expected)
+    assert module(points[:0]).sum().backward() is None and not module.L.grad.any()
