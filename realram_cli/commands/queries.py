@@ -107,15 +107,26 @@ def marginals(
     floats: Floats = False,
 ) -> Answer:
     """Give P(variable = 1 | evidence) for every variable."""
-    keywords = _counting(query, k, over)
-    model = sources.model(name, claim, keywords["given"])
-    found = model.marginals(**keywords, float=floats)
+    from circuits import formats, network_marginals
+
+    keywords, order = _counting(query, k, over), sources.table_order
+    given = keywords.pop("given")
+    is_plain = claim == Claim() and sources == Sources(table_order=order)
+    is_plain &= all(value is None for value in keywords.values())
+    if floats and is_plain and name.lower().endswith(formats.NETWORKS):
+        # A network's own tables give floats faster than its circuit can be built.
+        found = network_marginals(name, table_order=order and order.value, given=given)
+        basis = {"notes": noted(found.notes)}
+    else:
+        model = sources.model(name, claim, given)
+        found = model.marginals(**keywords, given=given, float=floats)
+        basis = provenance(model, found.notes)
     rows = {
         f"{key}={found.states[key]}" if key in found.states else key: value
         for key, value in found.items()
     }
     data = {"total": found.total, "marginals": found, "states": found.states}
-    return _answer(model, data, chart(rows, probabilities=True), found.notes)
+    return Answer(data | {"variables": len(found)} | basis, chart(rows, probabilities=True))
 
 
 def sample(
