@@ -41,6 +41,10 @@ class Incremental:
     `changing` lists the variables in the order in which they will change.
     """
 
+    _kind: BallDomain
+    _table: Array  # `values`, as numbers of that kind
+    _current: _Stage | None  # the stage whose first part has been run
+
     def __init__(self, graph: Graph, values: Sequence[fmpq], changing: Sequence[int]) -> None:
         self._graph, self._values = graph, values
         code = schedule(graph).code
@@ -86,7 +90,7 @@ class Incremental:
 
     def _use(self, kind: BallDomain) -> None:
         self._kind = kind
-        self._current: _Stage | None = None
+        self._current = None
         self._table = kind.domain.load(self._values)(NO_MODULI)
         self._constants = kind.domain.load(self._graph.constants)(NO_MODULI)
 

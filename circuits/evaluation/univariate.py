@@ -37,6 +37,9 @@ _FAST_PRODUCT_PASSES = 16  # past this many terms, a product's work no longer gr
 _LANE: Work = 0.1
 _LANE_GATE: Work = 1e-4
 _LANE_COEFFICIENT: Work = 1.5e-4
+# In a recurrence of order d, a leap takes d³ products for each step, but of numbers that are mostly
+# short. A plain step takes d products with a long number, which is worse from about here times d³.
+_LEAP = 1000
 
 _WORD_BITS = 64
 # A product packs its operands into long integers and transforms those, in about four times the
@@ -110,11 +113,11 @@ def coefficients(powers: Powers, wanted: range) -> list[fmpq]:
     sizes = [(base.height_bits() + log2(len(base)), exponent) for base, exponent in bases]
     words = 1 + sum(size * exponent for size, exponent in sizes) / _WORD_BITS
     step = _GATE + _WORD * words * (1 + sum(size for size, _ in sizes) / _WORD_BITS)
-    products = sum(1 + log2(exponent) / 8 for _, exponent in bases)  # squarings start out short
+    levels = log2(len(bases) + 1)  # of the product tree, each about as much work as the last
     strategy = _cheapest_that_fits(
         "coefficients",
         {
-            "products": length * words * _WORD * _FAST_PRODUCT_PASSES * log2(products + 1),
+            "products": length * words * _WORD * _FAST_PRODUCT_PASSES * levels,
             "recurrence": length * terms * step if bases else inf,
         },
         {
@@ -183,7 +186,7 @@ def _by_recurrence(bases: _IntegerPowers, start: int, stop: int) -> list[fmpz]:
     powers, extended to products. It holds only d coefficients at a time.
     """
     whole = product(base for base, _ in bases)
-    above = sum((exponent * base.derivative() * (whole / base) for base, exponent in bases), 0)
+    above = sum((e * base.derivative() * (whole / base) for base, e in bases), fmpz_poly())
     d, b = whole.degree(), whole.coeffs()
     a = [above[i] for i in range(d)]
 
@@ -200,8 +203,7 @@ def _by_recurrence(bases: _IntegerPowers, start: int, stop: int) -> list[fmpz]:
         return second * first, p * q
 
     latest = [product(base[0] ** exponent for base, exponent in bases), *[fmpz(0)] * (d - 1)]
-    # Leaping takes d³ long products where stepping takes d short ones, so it pays for small d.
-    reached = start if start > 1000 * d**3 else 0
+    reached = start if start > _LEAP * d**3 else 0
     if reached:
         matrix, divisor = leap(0, reached)
         latest = [matrix[i, 0] * latest[0] // divisor for i in range(d)]

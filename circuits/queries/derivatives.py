@@ -5,7 +5,7 @@ A derivative of p is multilinear too, so all that `sums` does for p can be done 
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from math import comb, lcm
+from math import ceil, e, lcm, log2
 
 import numpy as np
 from flint import fmpq, fmpq_poly
@@ -18,7 +18,7 @@ from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.operations import ADD, MUL, SUB
 from circuits.ir.reverse import derivatives, gradient, room_for_derivatives
 from circuits.queries.evidence import Weights
-from circuits.queries.interpolation import Interpolation, evaluation_work
+from circuits.queries.interpolation import Interpolation, check_room, evaluation_work
 from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.sums import conditioning_mass, masses, typical_value, used_variables
 from circuits.support.cost import ranked, using
@@ -93,11 +93,15 @@ def shapley_values(graph: Graph) -> list[fmpq]:
     used, literals = used_variables(graph), Literals.free(graph.variable_count, counted=True)
     tally, n = literals.tally(used), int(used.sum())
     typical = typical_value(graph, tally, literals.which)
-    common = lcm(*range(1, n + 2))  # a multiple of every (n + 1) · C(n, k)
-    factors = [fmpq(common // ((n + 1) * comb(n, k))) for k in range(n + 1)]
+    # lcm(1, …, n + 1) is a multiple of every (n + 1) · C(n, k), and is about eⁿ.
+    bits = max(typical.p.bit_length() - n, 0) + ceil(n * log2(e))
+    check_room(2 * n * primes_for(bits))
+    common = lcm(*range(1, n + 2))
+    factors = [fmpq(common, n + 1)]
+    for k in range(n):
+        factors.append(factors[k] * (k + 1) / (n - k))
     slopes = gradient(graph, np.arange(graph.variable_count))
     interpolation = Interpolation(slopes, tally, literals.which, n + 1, fmpq(typical.q))
-    bits = max(typical.p.bit_length() - n, 0) + common.bit_length()
     return [value / (common * typical.q) for value in interpolation.combination(factors, bits)[1:]]
 
 

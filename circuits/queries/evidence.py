@@ -1,6 +1,7 @@
 """Evidence as users write it, turned into a pair of weights for each variable."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,9 +165,9 @@ def _read_sequence(
     values: Iterable[object], count: int, meanings: Mapping[str, int], where: str, expected: str
 ) -> Array:
     marks = list(values.strip() if isinstance(values, str) else map(str, values))
-    codes = {
-        mark: meanings.get(mark.strip().lower() or mark) for mark in dict.fromkeys(marks)
-    }  # a blank within a string of marks is a slip, and no missing value
+    # A blank cell may be a missing value, but a blank within a string of marks is a slip.
+    spelled = str.lower if isinstance(values, str) else lambda mark: mark.strip().lower()
+    codes = {mark: meanings.get(spelled(mark)) for mark in dict.fromkeys(marks)}
     for mark, code in codes.items():
         if code is None:
             position = marks.index(mark) + 1
@@ -243,12 +244,12 @@ def _enclosing_arrays(name: str) -> list[str]:
 def _has_shape(table: VariableTable, shape: tuple[int, ...]) -> bool:
     """Whether the variables are the elements of one array of this shape."""
     last = f"[{','.join(str(length - 1) for length in shape)}]"
-    return len(table.names) == np.prod(shape) > 0 and table.names[-1].endswith(last)
+    return len(table.names) == prod(shape) > 0 and table.names[-1].endswith(last)
 
 
 def _is_sequence(value: object) -> bool:
     iterable = isinstance(value, Iterable) or hasattr(value, "is_Matrix")
-    return iterable and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+    return iterable and not isinstance(value, str | bytes) and bool(getattr(value, "ndim", 1))
 
 
 def read_given(table: VariableTable, given: ByName) -> Iterator[tuple[int, int]]:
@@ -328,8 +329,16 @@ def _recut(table: VariableTable, name: object, value: object) -> tuple[object, o
 
 
 def _read_weights(names: _Names, weights: ByName) -> Iterator[tuple[int, Pair]]:
-    """An array takes one pair for all its elements, or a pair for each."""
+    """An array takes one pair for all its elements, or a pair for each.
+
+    A network's variable also takes a weight for each of some states.
+    """
     for name, value in _items(weights, "weights", "{name: (if_1, if_0)}"):
+        if isinstance(value, Mapping) and (states := names.table.states.get(str(name))):
+            for state, weight in value.items():
+                index, bit = _read_state(str(name), states, str(state).strip())
+                yield index, _read_pair(name, (weight, 1) if bit else (1, weight))
+            continue
         indices = names.elements(name, "the virtual evidence")
         cells = np.array(value if names.single(name) is None else (), object)
         if cells.ndim < 2:

@@ -42,6 +42,12 @@ def evaluation_work(graph: Graph, lanes: float) -> Work:
     return _CALL_WORK + _LANE_WORK * len(graph) * max(lanes, WIDTH)
 
 
+def check_room(residues: int) -> None:
+    """Refuse a table of residues that would not fit in memory beside a copy."""
+    if 2 * residues > settings().max_memory:
+        raise limit_error("max_memory", f"interpolating needs about {2 * residues:,} memory cells")
+
+
 class Interpolation:
     """scale · p̄(t) below t^order, for each output of `graph`.
 
@@ -97,9 +103,11 @@ class Interpolation:
         outputs, points = len(self._graph.outputs), int(self._points()[0])
 
         def evaluate(primes: Array) -> Array:
+            check_room((outputs + points) * len(primes))
             columns = zip(modular.rational_residues(factors, primes).T, primes, strict=True)
             weights = np.array([_quadrature(*each, self._start, points) for each in columns]).T
             total = np.zeros((outputs, len(primes)))
+            # However many the outputs, each thread gets enough vectors to hide their latency.
             lanes = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads)
             size = lanes // len(primes) + 1
             with progress("Evaluating along a curve", points) as advance:
@@ -120,8 +128,7 @@ class Interpolation:
         """Cases that need the same number of points, with that number. A point takes `cells`."""
         needed = self._points()
         for points in set(needed.tolist()):
-            if (held := 2 * (points + self._order) * cells) > settings().max_memory:
-                raise limit_error("max_memory", f"interpolating needs {held:,} memory cells")
+            check_room((points + self._order) * cells)
             cases, size = np.flatnonzero(needed == points), _BATCH_CELLS // (points * cells) + 1
             for start in range(0, len(cases), size):
                 yield cases[start : start + size], points

@@ -17,6 +17,7 @@ from math import ldexp, log2
 import numpy as np
 from flint import arb, fmpq
 
+from circuits.domains.balls import ROUNDING, TOLERANCE
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.ir.analyses import holds_variable
 from circuits.ir.builder import ONE, Builder
@@ -31,7 +32,7 @@ from circuits.support.rationals import nearest_float
 _UNIT_BITS = 256  # mantissas stay within 2^±256, so that the product of two is a normal float
 _LARGE, _SMALL = 2.0**_UNIT_BITS, 2.0**-_UNIT_BITS
 _MAX_EXPONENT = 1 << 30  # the sum of two still fits in an int32
-_ROUNDING = 1.001 * 2.0**-53  # the excess covers the terms of second order
+_ROUNDING = 1.001 * ROUNDING  # the excess covers the terms of second order
 _MAX_ROUNDINGS = 1 << 23  # a float32 counts further exactly, and the error is then 1e-9
 _LEAST_FLOW = 1e-300  # a smaller chance is raised to this, to be told from an exact zero
 _DRAWS = 1 << 12  # uniform reals handed to a walk at once
@@ -123,7 +124,7 @@ class Mixture:
         chances = [arb(chance) for chance in self._chances]
         # A walk that meets neither literal leaves the variable to its own chance. Subtracting to
         # find how often is harmless unless the marginal is tiny, and in a smooth circuit needless.
-        is_tiny = reached[1] < 1e10 * error
+        is_tiny = reached[1] * TOLERANCE < 4 * error  # the subtraction errs by less than this
         smooth = used_variables(graph) & (is_tiny.any() and self._is_smooth())
         return [
             one if is_smooth else one + chances[index] * (1 - one - zero)

@@ -21,6 +21,7 @@ from circuits.support.settings import random_source
 from circuits.support.wording import suggestion
 
 _LONGEST_FORMULA = 80  # characters: a longer part of a divisor is left out of a message
+_MOST_NAMED = 8  # parameters, which fill about a line of a message
 
 
 def parameter_values(parameters: Sequence[Parameter]) -> dict[str, Any]:
@@ -126,4 +127,5 @@ def _formula(graph: Graph, table: VariableTable) -> str:
         return text
     used = np.unique(graph.left[graph.op == VAR])
     held = [names[index] for index in used[used >= graph.variable_count]]
-    return f"{text}, which depends on {', '.join(held[:8] + ['…'] * (len(held) > 8))},"
+    listed = ", ".join(held if len(held) <= _MOST_NAMED else [*held[:_MOST_NAMED], "…"])
+    return f"{text}, which depends on {listed},"

@@ -47,7 +47,11 @@ _PREFIX: Work = 15
 _EXHAUSTIVE_WORK: Work = SECOND / 10
 _WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one assignment
 _BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
+_COUNTLESS = 60  # 2 to this power is more than any number of samples, and still a float
 _LEAST_ATTEMPTS = 64  # times the expected number, after which rejection is given up
+# At the least or the greatest weight the best tilt is infinite. With this penalty on each bit of
+# the tilt, the search stops where about one attempt in 64 is still rejected.
+_TILT_PENALTY = 1 / 64
 _ACCURATE = 1e-6  # with this relative error in floats, few draws need exact sums
 
 
@@ -74,6 +78,7 @@ def sample(
     `graphs` all compute p. Exact sums use the first.
     """
     graph = graphs[0]
+    # A cell of the limit is granted 64 bits of samples, and each string takes one more.
     if count * (graph.variable_count + 64) > 64 * settings().max_memory:
         raise limit_error("max_memory", "the samples need too many memory cells")
     needed = 0 if k is None else k - literals.shift
@@ -115,9 +120,9 @@ def _costs(
         "top_down": 0,  # it is the fastest wherever it applies, and f is then never negative
         "sweep": _SWEEP_NODE * len(graphs[0]) * attempts,
         "floats": free * (_FLOAT_STEP + _FLOAT_LANE * smallest * max(attempts, WIDTH)),
-        "exact": exact(sum(min(count, 1 << min(depth, 60)) for depth in range(free))),
+        "exact": exact(sum(min(count, 1 << min(depth, _COUNTLESS)) for depth in range(free))),
     }
-    exhaustive = exact(2 ** min(free, 60)) <= _EXHAUSTIVE_WORK
+    exhaustive = exact(2 ** min(free, _COUNTLESS)) <= _EXHAUSTIVE_WORK
     if exhaustive:
         costs["exact"] = 1
     if literals.factor <= 0 or any(pair.one < 0 for pair, _ in tally) or not 0 <= needed <= counted:
@@ -233,7 +238,7 @@ def _best_tilt(method: _Method, literals: Literals, needed: int) -> fmpq:
         costs = method.log2_values([_tilted(literals, _short_tilt(log)) for log in logs])
         exact_logs = np.array([log2(int(t.p)) - log2(int(t.q)) for t in map(_short_tilt, logs)])
         costs += np.logaddexp2(ones + exact_logs[:, None], zeros) @ counts - needed * exact_logs
-        costs += abs(logs) / 64  # at the least or greatest weight, the minimum is at infinity
+        costs += abs(logs) * _TILT_PENALTY
         best = int(np.argmin(np.where(np.isfinite(costs), costs, inf)))
         enclosed = enclosed or 0 < best < WIDTH - 1 or not np.isfinite(costs[best])
         centre, step = logs[best], step * (2 / (WIDTH - 1) if enclosed else WIDTH - 1)

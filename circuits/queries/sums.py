@@ -108,8 +108,8 @@ def mass_at_weight(graph: Graph, literals: Literals, k: int | None) -> fmpq:
 def typical_value(graph: Graph, tally: Tally, which: Array) -> fmpq:
     """A value of p̄ whose length and denominator are a good guess at those of its coefficients.
 
-    It is the value at t = 1, unless that is much shorter than the number of variables. The mass of
-    a distribution is 1, however long its coefficients are, so then t = 2 is a better guide.
+    It is the value at t = 1, unless that has less than a bit for every eight variables. The mass
+    of a distribution is 1, however long its coefficients are, so then t = 2 is a better guide.
     """
     for t in (1, 2):
         at_t = [(LiteralPair(p.one * t**p.counted, p.zero, False), count) for p, count in tally]

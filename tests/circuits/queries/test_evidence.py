@@ -57,6 +57,8 @@ def test_answers_name_states():
     states = {"A": {"present": (0, 0), "absent": (0, 1)}, "B": {"r": (1, 1), "g": (2, 1)}}
     model = Circuit(coins(3).graph, VariableTable(("A", "B:r", "B:g"), states))
     assert model.marginals().states == {"A": "absent"}
+    by_state = {"A": {"present": 2, "absent": 5}, "B": {"g": 7}}
+    assert literal_weights(model.table, weights=by_state) == [(5, 2), (1, 1), (7, 1)]
     samples = model.sample(2, "001")
     assert samples == ["001"] * 2 and samples.states == [{"A": "present", "B": "g"}] * 2
     assert coins(3).sample(1).states == [] and coins(3).marginals().states == {}
