@@ -68,6 +68,27 @@ for k in 0..n {
 }
 return product
 """
+PFAFFIAN = """
+param word n
+input real A[n, n]
+real product = 1
+for k in 0..n step 2 {
+  word best = k + 1
+  for i in k + 2..n { if abs(A[k, i]) > abs(A[k, best]) { best = i } }
+  if best != k + 1 {
+    product = -product
+    for j in k..n { real kept = A[k + 1, j]; A[k + 1, j] = A[best, j]; A[best, j] = kept }
+    for i in k..n { real kept = A[i, k + 1]; A[i, k + 1] = A[i, best]; A[i, best] = kept }
+  }
+  product *= A[k, k + 1]
+  for i in k + 2..n {
+    real u = A[k, i] / A[k, k + 1]
+    real v = A[k + 1, i] / A[k, k + 1]
+    for j in k + 2..n { A[i, j] += v * A[k, j] - u * A[k + 1, j] }
+  }
+}
+return product
+"""
 SQUARING = "param word n\nreal a = 3 / 7\nfor i in 0..n { a *= a }\nreturn a"
 HARMONIC = "param word n\nreal sum\nfor k in 1..n + 1 { sum += 1 / k }\nreturn sum"
 TIES = """
@@ -80,6 +101,7 @@ for k in 1..n + 1 {
 }
 return ties
 """
+ENDLESS = "real a = 1\nwhile a > 0 { a /= 3 }"
 LONG_RUN = """
 real sum
 for i in 0..25000000 {
@@ -135,6 +157,23 @@ def eliminate(matrix, x, pivoting, sub=operator.sub, mul=operator.mul):
     return product
 
 
+def pfaffian(rows):
+    n, product = len(rows), 1
+    for k in range(0, n, 2):
+        best = max(range(k + 1, n), key=lambda i: abs(rows[k][i]))
+        if best != k + 1:
+            rows[k + 1], rows[best], product = rows[best], rows[k + 1], -product
+            for row in rows[k:]:
+                row[k + 1], row[best] = row[best], row[k + 1]
+        top, second = rows[k : k + 2]
+        product *= top[k + 1]
+        for i in range(k + 2, n):
+            row, u, v = rows[i], top[i] / top[k + 1], second[i] / top[k + 1]
+            for j in range(k + 2, n):
+                row[j] += v * top[j] - u * second[j]
+    return product
+
+
 def squaring(rational, n):
     a = rational(3, 7)
     for _ in range(n):
@@ -187,6 +226,21 @@ def _elimination_race(n, pivoting, dominant=True):
     )
 
 
+def _pfaffian_race(n):
+    from gmpy2 import mpq
+
+    source = random.Random(n)
+    half = [[Fraction(source.randint(-99, 99), 10) for _ in range(n)] for _ in range(n)]
+    matrix = [[half[i][j] - half[j][i] for j in range(n)] for i in range(n)]
+    program = realram.parse(PFAFFIAN)
+    return Race(
+        lambda: program.run(A=matrix).result,
+        lambda: pfaffian([[*map(mpq, row)] for row in matrix]),
+        _same,
+        threaded=True,
+    )
+
+
 def _tracing_race(n):
     import casadi
 
@@ -209,15 +263,16 @@ def _tracing_race(n):
     return Race(lambda: program.bind(L=matrix, pivoting=0).trace(x), theirs, agree)
 
 
-def _long_run_memory():
-    realram.parse(LONG_RUN.replace("25000000", "1000000")).run()  # leaves the kernels compiled
+def _peak_memory(source):
+    """Of a new process that runs the program to its end, or to a limit."""
     script = (
-        "import sys, realram; realram.parse(sys.argv[1]).run(); "
+        "import contextlib, sys, realram\n"
+        "with contextlib.suppress(realram.Fault): realram.parse(sys.argv[1]).run()\n"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
-    return Quantity(
-        int(subprocess.check_output([sys.executable, "-c", script, LONG_RUN])) / 1024, "MB"
-    )
+    command = [sys.executable, "-c", script, source]
+    peak = min(int(subprocess.check_output(command)) for _ in range(2))  # the first may compile
+    return Quantity(peak / 1024, "MB")
 
 
 ROWS = [
@@ -242,6 +297,7 @@ ROWS = [
             ("pivoting, no dominant diagonal", [True, False]),
         )
     ),
+    Row("Exact Pfaffian, n = 120, pivoting", partial(_pfaffian_race, 120), "gmpy2", 10),
     *(
         Row(f"Unfriendly exact run: {name}", partial(_exact_race, *race), "gmpy2", 0.5)
         for name, race in (
@@ -251,5 +307,6 @@ ROWS = [
         )
     ),
     Row("Tracing elimination, n = 100", partial(_tracing_race, 100), "CasADi", 20),
-    Row("Memory of a run of 10⁸ real operations", _long_run_memory, limit=500),
+    Row("Memory of a run of 10⁸ real operations", partial(_peak_memory, LONG_RUN), limit=500),
+    Row("Memory of an endless loop on reals", partial(_peak_memory, ENDLESS), limit=1000),
 ]

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from math import prod
-from typing import Any, NamedTuple
+from math import inf, prod
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from flint import fmpq
@@ -14,23 +14,22 @@ from flint import fmpq
 from circuits.formats.request import variable_count_fault
 from circuits.ir.builder import ZERO
 from circuits.ir.variables import Parameter, default_values
-from circuits.support.cost import Work
+from circuits.support.cost import SECOND, Work, ranked, selected
 from circuits.support.errors import InputError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, digest_of, random_source
 from circuits.support.wording import option
 from realram import loader
-from realram.cube.corners import corner_values
+from realram.cube import corners
 from realram.cube.extension import branch_on_parameter, extension
 from realram.errors import Fault, Place
 from realram.executable import Declaration, Executable, Routine
-from realram.machine.interpreter import Execution, Machine, OnPrint
+from realram.machine.interpreter import NO_RESULT, Execution, Machine, OnPrint
 from realram.machine.reals.tape import Tape
 from realram.shapes import Given, fitted
+from realram.summaries import first_few
 from realram.trace import Extension, Relation, Trace, WordTest
 from realram.values import Data
-
-_LISTED_NAMES = 10  # in one message
 
 
 class Computed(NamedTuple):
@@ -123,7 +122,7 @@ class Instance:
             run = self._start(tape)
             result = run.finish()
             if result is None and needs_result:
-                run.fault("the program ends without returning a result")
+                run.fault(NO_RESULT)
             with run.faulting():
                 return replace(so_far(ZERO), has_result=False) if result is None else so_far(result)
         except Fault as fault:
@@ -151,11 +150,32 @@ class Instance:
         if self._free:
             image = loader.image(self._main, self._values, list(self.inputs))
             machine = Machine(self._main.code, image)
-        return corner_values(machine, budget)
+        return corners.corner_values(machine, budget)
 
     def extension(self, budget: Work | None) -> Extension:
-        defaults = default_values(self.parameters)
-        point = [*[fmpq(0)] * len(self.variables), *defaults]
+        """The strategies of the job "extension" are "states" and "corners".
+
+        Merging states is the only way for many variables, but its steps are 30 times slower. So
+        where the corners can be listed, it gets one second, and then they are tried.
+        """
+        left = inf if budget is None else budget
+        can_list = not self._free and corners.can_enumerate(len(self.variables))
+        costs = {"states": 0, "corners": SECOND if can_list else inf}
+        first = ranked("extension", costs)[0]
+        if can_list and not (first == "states" and (selected("extension") or left <= SECOND)):
+            if first == "states":
+                with suppress(LimitError):
+                    return self._explored(SECOND)
+                left -= SECOND
+            if values := self.corner_values(min(left, corners.most_work())):
+                if None in values:
+                    bits = np.unravel_index(values.index(None), [2] * len(self.variables))
+                    self._fault_at(tuple(map(int, bits)))
+                return corners.interpolated([value for value in values if value is not None])
+        return self._explored(left)
+
+    def _explored(self, budget: Work) -> Extension:
+        point = [*[fmpq(0)] * len(self.variables), *default_values(self.parameters)]
         self._check_derived_values(point)
         tape = self._tape(point)
         tape.rewinds = True
@@ -163,12 +183,18 @@ class Instance:
         try:
             return extension(self._start(tape, owns_tape=False), inputs, budget)
         except Fault as fault:
-            try:  # a plain run also knows the calls that led to the fault
-                self.run([*map(fmpq, fault.corner or ()), *defaults])
-            except Fault as plain:
-                plain.corner = fault.corner
-                raise plain from None
+            if fault.corner is not None and not fault.limit:
+                self._fault_at(fault.corner)
             raise
+
+    def _fault_at(self, corner: tuple[int, ...]) -> NoReturn:
+        """Raise the fault at this corner, by a plain run, which knows the calls that led to it."""
+        try:
+            run, _ = self.run([*map(fmpq, corner), *default_values(self.parameters)])
+            run.fault(NO_RESULT)
+        except Fault as fault:
+            fault.corner = corner
+            raise fault from None
 
     def _check_derived_values(self, point: Sequence[fmpq]) -> None:
         """Refuse a default that branches on a free param, as `extension` does for the program."""
@@ -287,8 +313,7 @@ class Instance:
 def _check_complete(declarations: list[Declaration], given: Given) -> None:
     missing = [each for each in declarations if each.name not in given and not each.default]
     if missing:
-        names = ", ".join(each.name for each in missing[:_LISTED_NAMES])
-        names += ", ..." * (len(missing) > _LISTED_NAMES)
+        names = ", ".join(first_few((each.name for each in missing), len(missing)))
         example = option("set", f"{missing[0].name}=VALUE", python=f"bind({missing[0].name}=...)")
         cause = f"no value was given for {names}; give one as in {example}"
         raise InputError(missing[0].place.explain(cause))

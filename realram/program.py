@@ -35,6 +35,7 @@ from realram.machine.interpreter import OnPrint, OnStep, nested
 from realram.machine.kernel import RUNS
 from realram.machine.reals.tape import Tape
 from realram.shapes import Given, with_inferred
+from realram.summaries import abridged, first_few, html_table
 from realram.tables import Table, parse_value
 from realram.trace import Extension, Trace, WordTest
 from realram.values import to_data
@@ -56,11 +57,26 @@ def parse(text: str, name: str = "<text>", word_size: int = 64) -> "Program":
 
 @dataclass(frozen=True)
 class Run:
+    """What a run gave. `default_steps` were taken before it, to work out defaults."""
+
     result: Fraction | None  # None if the program returns nothing
     outputs: dict[str, Any]  # an int for a word, a Fraction for a real, or lists of them
     steps: int
     default_steps: int
     profile: dict[Place, int] | None  # the steps of each line that took any
+
+    def _repr_html_(self) -> str:
+        rows = [] if self.result is None else [("result", abridged(self.result))]
+        rows += [(name, abridged(value)) for name, value in self.outputs.items()]
+        defaults = f", and {self.default_steps:,} for defaults" if self.default_steps else ""
+        rows.append(("steps", f"{self.steps:,}{defaults}"))
+        if self.profile:
+            lines = (
+                f"{steps:,} at {place.file}:{place.line}:  {place.text.strip()}"
+                for place, steps in Counter(self.profile).most_common()
+            )
+            rows.append(("profile", "\n".join(first_few(lines, len(self.profile)))))
+        return html_table(rows)
 
 
 class Program:
@@ -176,7 +192,8 @@ class Program:
     def _data(self, name: str, value: object) -> Any:
         if name not in self._givable:
             hint = suggestion(str(name), self._givable)
-            takes = f"; it takes {', '.join(list(self._givable)[:20]) or 'no values'}"
+            names = ", ".join(first_few(self._givable, len(self._givable)))
+            takes = f"; it takes {names or 'no values'}"
             raise InputError(f"{self.name} has no param or input named '{name}'{hint or takes}")
         if isinstance(value, str):
             value = parse_value(value, name)

@@ -1,22 +1,26 @@
-"""One branch of an algorithm: its arithmetic, and the comparisons that lead to it."""
+"""What the extractor sees of an algorithm: its traces, and its values on the cube."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
 from flint import fmpq
 
 from circuits.ir.folding import fold_short_constants, multiply_by_inverses
 from circuits.ir.graph import Graph
-from circuits.ir.operations import CONST, VAR, is_leaf
+from circuits.ir.operations import CONST, DIV, VAR, is_leaf
 from circuits.ir.variables import Parameter
 from circuits.support.cost import Work
 from circuits.support.kernels import Array
+from circuits.support.wording import counted
 from realram.errors import Place
+from realram.summaries import abridged, first_few, html_table
 
 
 class Relation(IntEnum):
@@ -31,11 +35,13 @@ class Relation(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Output 0 of `graph` is the result, and output 1 + i is the value that condition i tests.
+    """The arithmetic of one run, and its path condition: what an input must satisfy to run alike.
 
-    Conditions are in the order met. Those on values that involve no variable are left out, and so
-    are repeats. Gates on constants may remain in the graph. `point` has a value for each input of
-    the graph: the variables, then the elements of any free `parameters`.
+    Output 0 of `graph` is the result. Condition i of the path condition says that the node
+    `tested[i]`, which is output 1 + i, has `relations[i]` to zero. Conditions are in the order met.
+    Those on constants are left out, and so are repeats. Gates on constants may remain in the graph.
+    `point` has a value for each input of the graph: the variables, then the elements of any free
+    `parameters`.
     """
 
     graph: Graph
@@ -52,16 +58,43 @@ class Trace:
 
     @property
     def effort(self) -> int:
+        """The time that the run took, in steps of the machine."""
         return self.steps + self.overhead
 
     @property
     def tested(self) -> Array:
+        """The node that each condition tests."""
         return self.graph.outputs[1:]
 
     @cached_property
     def arithmetic(self) -> Graph:
         """The gates that the result uses, with the arithmetic on constants done."""
         return multiply_by_inverses(fold_short_constants(self.graph.select(self.graph.output)))
+
+    def summary(self) -> Iterator[tuple[str, str]]:
+        """A heading and a line for each of its sizes."""
+        if self.steps:  # the extension of a definition has none
+            divisors = int(np.count_nonzero(self.relations == Relation.DIVISOR))
+            comparisons = counted(len(self.relations) - divisors, "comparison")
+            conditions = f"{comparisons} and {counted(divisors, 'divisor')}"
+            yield "steps", f"{self.steps:,}, of which {self.real_operations:,} are real arithmetic"
+            yield "branch", f"{conditions} that depend on the input"
+        if self.has_result:
+            divisions = counted(int(np.count_nonzero(self.arithmetic.op == DIV)), "division")
+            yield "trace", f"{counted(self.arithmetic.gates, 'gate')}, with {divisions}"
+
+    def __repr__(self) -> str:
+        return f"<Trace of {self.steps:,} steps, with {counted(len(self.relations), 'condition')}>"
+
+    def _repr_html_(self) -> str:
+        rows = [("point", abridged(self.point)), *self.summary()]
+        if sites := Counter(self.sites.tolist()):
+            lines = (
+                f"{times:,} at {self.places[site]}:  {self.places[site].text.strip()}"
+                for site, times in sites.most_common()
+            )
+            rows.append(("conditions", "\n".join(first_few(lines, len(sites)))))
+        return html_table(rows)
 
 
 def node_names(

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from circuits.ir.builder import ONE, ZERO
+from circuits.ir.builder import ONE, ZERO, Builder
+from circuits.ir.operations import ADD, MUL, SUB
 from circuits.support.cost import Budget, Work
 from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
@@ -19,6 +20,7 @@ from realram.machine.instructions import Op
 from realram.machine.interpreter import SLICE, Execution, Machine
 from realram.machine.kernel import ROW
 from realram.machine.reals.tape import Tape
+from realram.trace import Extension
 
 # Measured work: to start a run, to reset a cell, for a step, for a node of the tape (from making it
 # to its exact value), and for a row that Python has to serve.
@@ -27,17 +29,45 @@ _RUN, _CELL, _STEP, _NODE, _SERVICE = 5.0, 0.0002, 0.003, 0.04, 40.0
 # prediction that far above the budget is reason to stop.
 _SAMPLE, _DOUBT = 16, 1.5
 _BATCH_NODES = 1 << 20  # a tape of 25 MB; its results are then computed, and a new one begins
-_NO_RESULT = -1
+_VALUE_CELLS = 16  # of 8 bytes, for a short fraction in Python
+_FAULT = -1
 
 
 class _OverBudget(Exception):
     pass
 
 
+def can_enumerate(variables: int) -> bool:
+    """Whether a value for each corner fits in memory. By default that is up to 22 variables."""
+    return variables < (settings().max_memory // _VALUE_CELLS).bit_length()
+
+
+def most_work() -> Work:
+    """The work of as many steps as one run may take."""
+    return settings().max_steps * _STEP
+
+
+def interpolated(values: Sequence[fmpq]) -> Extension:
+    """The multilinear polynomial with these values at the corners, as a decision diagram.
+
+    >>> interpolated([fmpq(0), fmpq(0), fmpq(0), fmpq(1)]).graph.gates
+    1
+    """
+    builder = Builder(len(values).bit_length() - 1)
+    level, states = np.array([*map(builder.constant, values)], np.int32), 0
+    for x in builder.variables[::-1]:
+        level, high = level[::2].copy(), level[1::2]
+        differ = level != high
+        low = builder.gates(MUL, builder.gate(SUB, ONE, x), level[differ])
+        level[differ] = builder.gates(ADD, low, builder.gates(MUL, x, high[differ]))
+        states += len(np.unique(level[differ]))
+    return Extension(builder.finish(level), states)
+
+
 def corner_values(machine: Machine, budget: Work) -> list[fmpq | None] | None:
     """As `Algorithm.corner_values`. A corner that passes a limit makes the whole answer None."""
     variables = len(machine.image.inputs)
-    if variables >= 62 or _RUN * (1 << variables) > budget:  # corners are numbered in an int64
+    if not can_enumerate(variables) or _RUN * (1 << variables) > budget:
         return None
     count = 1 << variables
     try:
@@ -51,22 +81,23 @@ def corner_values(machine: Machine, budget: Work) -> list[fmpq | None] | None:
 
 
 def _values(machine: Machine, corners: Array, budget: Budget, is_sample: bool) -> list[fmpq | None]:
-    shifts = np.arange(len(machine.image.inputs))[::-1]
-    points = np.where(corners[:, None] >> shifts & 1, np.uint8(ONE), np.uint8(ZERO))
+    points = np.empty((len(corners), len(machine.image.inputs)), np.uint8)
+    for shift, column in enumerate(points.T[::-1]):
+        column[:] = np.where(corners >> shift & 1, ONE, ZERO)
     values: list[fmpq | None] = []
     while len(values) < len(points):
         tape = Tape([], digest=machine.digest)
         results = np.array(_results(machine, tape, points[len(values) :], budget, is_sample))
-        nodes, which = np.unique(results[results != _NO_RESULT], return_inverse=True)
+        nodes, which = np.unique(results[results != _FAULT], return_inverse=True)
         if (exact := tape.values_within(nodes, budget)) is None:
             raise _OverBudget
         found = (exact[index] for index in which.tolist())
-        values += [None if node == _NO_RESULT else next(found) for node in results.tolist()]
+        values += [None if node == _FAULT else next(found) for node in results.tolist()]
     return values
 
 
 def _results(
-    machine: Machine, tape: Tape, points: Sequence[Array] | Array, budget: Budget, is_sample: bool
+    machine: Machine, tape: Tape, points: Array, budget: Budget, is_sample: bool
 ) -> list[int]:
     """The node of the result at each point, for as many points as one tape should hold."""
     inputs, rows, limit = machine.image.inputs, machine.code.rows.tolist(), settings().max_steps
@@ -105,12 +136,12 @@ def _ending(run: Execution, op: Op, a: int, b: int, c: int) -> int | None:
         return run.reals.item(a)
     # The usual faults are recognised here, since wording one takes longer than a short run.
     if op in (Op.HALT, Op.FAIL, Op.BOUND) or (op == Op.REAL_DIV and run.reals[c] == ZERO):
-        return _NO_RESULT
+        return _FAULT
     try:
         with run.faulting():
             run.serve()
     except Fault as fault:
         if fault.limit:
             raise _OverBudget from None
-        return _NO_RESULT
+        return _FAULT
     return None

@@ -5,7 +5,6 @@ holds them to the limits, and turns their end into a graph or an error.
 """
 
 from collections import Counter
-from math import inf
 from typing import NoReturn
 
 import numpy as np
@@ -25,7 +24,7 @@ from realram.cube.search import DEPTH, LOGGED, WORK, Search
 from realram.cube.states import LANES, STATES, TRIE, States
 from realram.errors import Fault, Place
 from realram.machine.instructions import Op
-from realram.machine.interpreter import Execution
+from realram.machine.interpreter import NO_RESULT, Execution
 from realram.machine.kernel import ROW
 from realram.machine.reals.store import resized
 from realram.trace import Extension
@@ -40,12 +39,12 @@ _NODE_CELLS = 16  # of 8 bytes: a node of the tape, with its fingerprint and its
 _NAMED, _MINOR = 5, 20  # a refusal names 5 variables at most, and none 20 times behind the first
 
 
-def extension(run: Execution, inputs: str, budget: Work | None) -> Extension:
+def extension(run: Execution, inputs: str, budget: Work) -> Extension:
     """Explore a run that has not begun, whose tape holds the variables and then any parameters.
 
     `inputs` is what a refusal calls the real inputs. A `Fault` has its corner, but not its calls.
     """
-    return _Exploration(run, inputs).finish(inf if budget is None else budget)
+    return _Exploration(run, inputs).finish(budget)
 
 
 def branch_on_parameter(place: Place) -> ComputationError:
@@ -149,7 +148,7 @@ class _Exploration:
         taken, overhead = run.taken, run.tape.overhead
         try:
             if run.machine.code.rows[run.state[ROW], 0] == Op.HALT:
-                run.fault("the program ends without returning a result")
+                run.fault(NO_RESULT)
             with run.faulting():
                 run.serve()
         except Fault as fault:

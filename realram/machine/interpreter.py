@@ -49,6 +49,7 @@ from realram.trace import Relation, WordTest
 OnStep = Callable[[int, int | fmpq | None, dict[int, str]], None]
 OnPrint = Callable[[str], None]
 
+NO_RESULT = "the program ends without returning a result"
 SLICE = 1 << 20  # steps: a few milliseconds, after which Python looks for Ctrl-C
 _FIRST_CELLS, _FIRST_CALLS = 1024, 64  # so that a small program never stops to grow
 _TESTS = {Op.IF_ZERO: Relation.ZERO, Op.IF_POSITIVE: Relation.POSITIVE}

@@ -1,15 +1,22 @@
+import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import sympy
+from flint import fmpq
 
 import realram
+from circuits.evaluation.exact import exact_values
 from circuits.support.errors import InputError, LimitError
 from circuits.support.settings import configured
+from realram.machine.reals.tape import Tape
 from realram.tables import Table
+from realram.trace import Relation
 
 ECHO = realram.parse(
     """
@@ -174,3 +181,94 @@ def test_values_without_names_are_refused():
 def test_too_many_variables_are_refused_before_they_are_named():
     with pytest.raises(LimitError, match=r"30,000,000 variables.*max_memory"):
         realram.parse("input real x[30000000]; return 1").value([])
+
+
+FREE = """
+param real w = 2
+require w > 0
+param real pair[2] = [w * w, 1 / w]
+param word large = w > 3
+param real other = 5
+input real x
+return pair[0] * x + pair[1] + large + other"""
+
+
+@pytest.mark.parametrize("is_listing", [False, True])
+def test_defaults_follow_a_free_param_as_they_would_a_given_one(is_listing):
+    program = realram.parse(FREE)
+    if is_listing:
+        program = realram.parse(program.listing(), "listed.rasm")
+    free = pickle.loads(pickle.dumps(program.with_free(["other"]).with_free(["w"])))
+    assert [(p.name, p.shape, p.values) for p in free.parameters] == [
+        ("w", (), (2,)),
+        ("other", (), (5,)),
+    ]
+    assert free.inputs_at([7, 4, 1]) == {"x": 7, "w": 4, "other": 1}
+    for w in 1, 4:
+        assert free.value([7, w, 1]) == program.bind(w=w, other=1).value([7])
+    trace = free.trace([7, 4, 1])
+    trace.graph.check()
+    assert (trace.graph.parameter_count, trace.parameters) == (2, free.parameters)
+    assert exact_values(trace.arithmetic, [fmpq(1), fmpq(10), fmpq(0)]) == [fmpq(1011, 10)]
+    assert len(trace.relations) == 3  # the requirement, the divisor and the word
+    with pytest.raises(realram.Fault) as fault:
+        free.trace([7, -1, 1])
+    assert fault.value.trace.relations[-1] == Relation.NONPOSITIVE
+    assert free.bind(pair=[1, 0]).value([7, 2, 0]) == 7
+
+
+def test_a_free_param_cannot_change_a_size():
+    program = realram.parse("param real w = 1; input real x[1 + (w > 3)]; return w").with_free("w")
+    assert program.value([0, 2]) == 2
+    with pytest.raises(realram.Fault, match="cannot change the size"):
+        program.value([0, 4])
+
+
+@pytest.mark.parametrize(
+    ("name", "says"), [("x", "only a real param"), ("large", "only a real"), ("pairs", "'pair'")]
+)
+def test_only_real_params_can_be_free(name, says):
+    with pytest.raises(InputError, match=says):
+        realram.parse(FREE).with_free([name])
+
+
+def test_a_program_runs_on_another_tape_at_one_site():
+    tape = Tape([fmpq(2), fmpq(3)], tracing=True)
+    program = realram.parse("input real v[2]; output real q[1] = [v[0] / v[1]]; return abs(q[0])")
+    computed = program.on_tape(tape, tape.variables[::-1], site=7)
+    trace = tape.trace(computed.result, ("a", "b"), [], computed.steps, 0)
+    assert (trace.sites.tolist(), computed.outputs["q"].tolist()) == ([7, 7], [computed.result])
+    assert exact_values(trace.arithmetic, [fmpq(5), fmpq(1)]) == [fmpq(1, 5)]
+
+
+def test_word_tests_give_their_last_operands_and_outcomes():
+    text = (
+        "input real x; word k = 4 + (x > 0); for i in 0..3 { if k == 9 { return 1 } }; return 1/x"
+    )
+    tests = [test[2:] for test in realram.parse(text).word_tests([0])]
+    assert tests == [(True, 4, 9, False, True), (False, 3, 3, True, True)]
+
+
+def test_steps_are_shown_with_the_names_of_the_source():
+    lines, text = [], "real A[2, 3]\nfor i in 1..2 { A[i, 2] = 0.5 * i }"
+    realram.parse(text).run(on_step=lines.append)
+    assert any(re.search(r"R\[W\[\d+]] <- R\[\d+] +# A\[1, 2] <- R.*: 1/2", line) for line in lines)
+    assert any(line.endswith("# i <- i + 1: 2") for line in lines)
+
+
+def test_a_program_without_a_result_can_be_traced_on_request():
+    program = realram.parse("input real x[2]\nif x[0] < x[1] { x[0] = x[1] }")
+    trace = program.trace([1, 2], needs_result=False)
+    assert (trace.has_result, trace.relations.tolist()) == (False, [Relation.POSITIVE])
+    with pytest.raises(realram.Fault, match="without returning"):
+        program.trace([1, 2])
+
+
+def test_runs_and_traces_are_summarised_for_a_notebook():
+    program = realram.parse(
+        "input real x\noutput word a[100]\nif x < 1 { return x ** 9000 } # <b>\nreturn 0"
+    )
+    pages = program.run(x="1/3", profile=True), program.trace(["1/3"])
+    run, trace = ("".join(ElementTree.fromstring(p._repr_html_()).itertext()) for p in pages)
+    assert all(part in run for part in ("≈ 8.10", "and 88 more", "# <b>"))
+    assert all(part in trace for part in ("[1/3]", "1 comparison", "1 at <text>:3:6", "# <b>"))

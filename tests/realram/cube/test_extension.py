@@ -15,7 +15,7 @@ from circuits.evaluation.exact import exact_values
 from circuits.ir.analyses import holds_variable
 from circuits.ir.operations import DIV
 from circuits.ir.variables import default_values
-from circuits.support.cost import SECOND
+from circuits.support.cost import SECOND, using
 from circuits.support.errors import ComputationError, InputError, LimitError
 from circuits.support.settings import configured
 from realram.errors import Fault
@@ -83,10 +83,16 @@ def total(extension, parameters=()):
 
 
 def assert_extends(program, other_parameters=None):
+    values = plain_values(program, default_values(program.parameters))
+    assert program.corner_values(100 * SECOND) == values
+    for strategy in "states", "corners":
+        with using(extension=strategy):
+            assert_interpolates(program, values, other_parameters)
+
+
+def assert_interpolates(program, values, other_parameters):
     """Equality at a random point off the cube shows both the values and multilinearity."""
     defaults = default_values(program.parameters)
-    values = plain_values(program, defaults)
-    assert program.corner_values(100 * SECOND) == values
     if None in values:
         with pytest.raises(Fault) as fault:
             program.extension()
@@ -231,6 +237,14 @@ def test_a_refusal_names_what_kept_the_states_apart(limit):
         realram.parse(PATTERN).bind(n=60).extension()
     assert error.value.limit == limit
     assert "unused" not in str(error.value)
+
+
+def test_long_runs_that_never_merge_are_enumerated():
+    text = """input real x[10]\nword mask\nfor i in 0..10 { mask = 2 * mask + (x[i] == 1) }
+        word divisors\nfor d in 1..4000 { if mask % d == 0 { divisors += 1 } }\nreturn divisors"""
+    with configured(max_steps=10**8):
+        extension = realram.parse(text).extension()
+    assert total(extension) == 3999 + sum(1023 // d for d in range(1, 1024))
 
 
 def test_a_budget_ends_the_work():
