@@ -357,20 +357,7 @@ def converted_call(
 ) -> Any:
     """Call the routine itself, on plain copies of our arrays. What it changes is copied back."""
     copies: list[tuple[Any, Any, Any]] = []
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, RealArray):
-            array = value.objects() if on_objects else value.__array__()
-            copies.append((value, array, array.copy()))
-            return array
-        if type(value) is IntegerArray:
-            return np.asarray(value)
-        if type(value) in (list, tuple) and any(
-            isinstance(each, np.ndarray) for each in leaves_of(value)
-        ):
-            return type(value)(map(plain, value))
-        return value
-
+    plain = partial(_plain, copies, on_objects)
     result = routine(*map(plain, arguments), **{name: plain(options[name]) for name in options})
     for original, array, before in copies:
         if array.tobytes() != before.tobytes():  # for objects, these are their addresses
@@ -383,3 +370,16 @@ def converted_call(
     if isinstance(ours, RealArray) and any(np.may_share_memory(result, each[1]) for each in copies):
         ours.nodes.flags.writeable = False  # a view of a copy: a write would be lost
     return ours
+
+
+def _plain(copies: list[tuple[Any, Any, Any]], on_objects: bool, value: Any) -> Any:
+    """An argument with NumPy's arrays for ours. `copies` gets ours, NumPy's, and a copy of that."""
+    if isinstance(value, RealArray):
+        array = value.objects() if on_objects else value.__array__()
+        copies.append((value, array, array.copy()))
+        return array
+    if type(value) is IntegerArray:
+        return np.asarray(value)
+    if type(value) in (list, tuple) and any(isinstance(v, np.ndarray) for v in leaves_of(value)):
+        return type(value)(_plain(copies, on_objects, each) for each in value)
+    return value

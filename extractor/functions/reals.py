@@ -169,7 +169,9 @@ class Traced:
     __rpow__ = _refusal("a power whose exponent is not a fixed multiple of 1/2")
     __hash__ = _refusal("a hash, as for a set, a dictionary's key or a cache", "use a list and ==")
     __reduce_ex__ = _refusal("pickling, as for another process")
-    as_integer_ratio = is_integer = _refusal("a real's digits")
+    as_integer_ratio = is_integer = _refusal(
+        "a real's digits", "a real is exact already, so leave out any Fraction()"
+    )
     numerator = denominator = property(as_integer_ratio)
 
 

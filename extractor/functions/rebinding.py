@@ -189,10 +189,8 @@ class Rebinding:
             return value if is_ours(value.__code__.co_filename) else _Routine(self, value)
         if type(value) is dict and value and all(type(f) is FunctionType for f in value.values()):
             return {name: self.library(each) for name, each in value.items()}  # a table of methods
-        if stand_in_for(value) and self._copied_routines:
-            return _Routine(
-                self, value
-            )  # a class of sparse arrays, which a library is about to fill
+        if stand_in_for(value) and self._copied_routines:  # even a class, of sparse arrays
+            return _Routine(self, value)
         is_routine = callable(value) and not isinstance(value, type)
         if is_routine and (_package(value) in _UNWRAPPED or stand_in_for(value)):
             return _Routine(self, value)
@@ -238,17 +236,17 @@ class Rebinding:
         if id(value) in self._copies:
             return self._copies[id(value)][1]
         if kind is np.ndarray and value.size <= _LARGEST_TABLE:
-            return self._once(
-                value, lifted(self._call, value if value.dtype.kind in "fO" else value.copy())
-            )
+            return self._once(value, lifted(self._call, value.copy()))
         if kind in (list, dict, SimpleNamespace):
             return self._container(value)
         if kind is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
             items = [*map(self.copy, value)]
             same = all(a is b for a, b in zip(items, value, strict=True))
             return self._once(value, value if same else getattr(value, "_make", tuple)(items))
-        if isinstance(value, ModuleType) and is_users(
-            getattr(value, "__file__", None) or "<string>"
+        if (
+            isinstance(value, ModuleType)
+            and (file := vars(value).get("__file__"))
+            and is_users(file)
         ):
             names = self._globals(vars(value), self.copy)
             return _Module(names.__getitem__, names.__setitem__)

@@ -107,6 +107,7 @@ class Recording(Watch):
             raise self._error or self._explained(error) from error
         finally:
             self._caller = None
+            self._seen.clear()  # its values may refer to this call, and so keep the tape alive
         if self._error:
             raise self._error  # it was caught, and what ran in its place is not the function
         return result

@@ -6,7 +6,7 @@ import statistics
 import threading
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, product
 from math import exp, log
 from typing import NamedTuple
 
@@ -193,6 +193,26 @@ LOGS_AND_ROOTS = [
 @pytest.mark.parametrize("function", ARRAYS + LINEAR_ALGEBRA + LOGS_AND_ROOTS)
 def test_code_gives_what_it_gives_on_floats(function):
     agrees(function)
+
+
+def decisions(x: np.ndarray):
+    shifted, tests = x - 1, [x < 1, x <= x[::-1], x == 0, 1 != x, x >= 1, x > x[0]]  # noqa: SIM300
+    code = sum(2**place * bit for place, bit in enumerate(np.ravel(tests).tolist()))
+    return code + x.argmax() / 4 + np.argmin(shifted) / 16 + abs(shifted).sum() / 128
+
+
+def with_zero_pivots(x: np.ndarray):
+    matrix = np.diag(x) + np.eye(3)[[1, 2, 0]] * [1, -1, 1]
+    volume = np.linalg.det(matrix)
+    return volume + (np.linalg.solve(matrix, K[0])[1] if abs(volume) > 0.5 else 7)
+
+
+@pytest.mark.parametrize("function", [decisions, with_zero_pivots])
+def test_ties_and_zero_pivots(function):
+    traced = Function(function, 3)
+    for point in product((0, 1, 2), repeat=3):
+        expected = function(np.array(point, float))
+        assert float(traced.value(point)) == pytest.approx(expected, rel=1e-12)
 
 
 def test_scipy():
