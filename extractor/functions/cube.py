@@ -33,6 +33,10 @@ _ROUNDING = fmpq(1, 10**9)  # lists and arrays may add floats in other orders
 # Free parameters are moved by random factors of about e to these powers: from next to the defaults,
 # which may be a tie, to far away.
 _SPREADS = 0.01, 0.3, 1, 5
+_TRUNCATING = (
+    "gives one result on the ints 0 and 1 and another on floats, as when an array of integers "
+    "truncates or overflows: begin it with x = np.asarray(x, float), or with int if that is meant"
+)
 
 
 class Extended:
@@ -73,6 +77,10 @@ class Extended:
                 raise bound.refusal(NOT_DETERMINISTIC)
             if any(map(_differ, others, repeat(first))):
                 raise bound.refusal(AMBIGUOUS)
+            if plain.uses_numpy and not plain.makes_text:
+                on_floats = [plain.outcome([*map(float, sample)]) for sample in samples]
+                if _differ(first, on_floats):
+                    raise bound.refusal(_TRUNCATING)
             if plain.forms[0] is not Form.LIST:
                 return plain.forms, False
             with suppress(Exception):

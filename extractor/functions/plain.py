@@ -21,6 +21,7 @@ from realram.errors import Fault
 # Work, in microseconds: of one call, of a line of plain Python, of a line in code that uses NumPy,
 # and of a call of a library's Python function.
 _CALL_WORK, _LINE_WORK, _NUMPY_LINE_WORK, _LIBRARY_WORK = 2, 0.05, 1, 0.3
+_TEXT_NAMES = {"str", "repr", "format", "join", "tobytes"}  # with these, 1 and 1.0 rightly differ
 _SAMPLED_CORNERS = 16  # enough to tell a function's usual work, and the form that suits it
 
 
@@ -49,7 +50,7 @@ class PlainCalls(Watch):
         self.forms, self._function = list(forms), bound.function
         self._keywords = bound.values | bound.free_arguments(free, plain_parameter)
         self.lines_a_call = settings().max_steps / LINE_STEPS
-        self._calls, self._uses_numpy = 0, False
+        self._calls, self._names_numpy, self.makes_text = 0, False, False
 
     def __enter__(self) -> "PlainCalls":
         self._quiet = np.errstate(all="ignore")  # log(0) is usual at a corner
@@ -63,12 +64,17 @@ class PlainCalls(Watch):
 
     def meet(self, frame: FrameType) -> None:
         values = [*map(frame.f_globals.get, frame.f_code.co_names)]
-        self._uses_numpy |= any(value is np or isinstance(value, np.ndarray) for value in values)
+        self._names_numpy |= any(value is np or isinstance(value, np.ndarray) for value in values)
+        self.makes_text |= not _TEXT_NAMES.isdisjoint(frame.f_code.co_names)
+
+    @property
+    def uses_numpy(self) -> bool:
+        return self._names_numpy or self.forms[0] is Form.ARRAY
 
     @property
     def work(self) -> Work:
         """Of all calls so far."""
-        line = _NUMPY_LINE_WORK if self._uses_numpy or self.forms[0] is Form.ARRAY else _LINE_WORK
+        line = _NUMPY_LINE_WORK if self.uses_numpy else _LINE_WORK
         return self._calls * _CALL_WORK + self.lines * line + self.library_calls * _LIBRARY_WORK
 
     def call(self, form: Form, numbers: Sequence[Any]) -> Any:

@@ -91,6 +91,19 @@ def test_rounded_results_are_made_exact_or_else_noted():
     assert "all its digits" in waves.notes[0]
 
 
+def truncating(x):
+    weights = np.zeros_like(x)
+    weights[0] = 0.5 + x[0]
+    return weights.sum()
+
+
+@pytest.mark.parametrize("function", [truncating, lambda x: np.prod(1 + 10**9 * np.array(x))])
+def test_integer_arrays_do_not_truncate_or_overflow_unseen(function):
+    with pytest.raises(SourceError, match="truncates or overflows"):
+        Function(function, 3).extension()
+    assert Function(lambda x: function(np.asarray(x, float)), 3).extension().states
+
+
 def test_equal_subtrees_are_shared():
     assert Function(lambda x: sum(x) % 2, 12).extension().states == 2 * 12 - 1
 
