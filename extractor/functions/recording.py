@@ -50,6 +50,7 @@ _STEPS_A_UNIT = 200  # the machine's steps in a microsecond
 _MOST_SEEN = 1 << 18  # constants known by identity; a long loop makes new ones without end
 # More calls than this within one operation of the tape mean long work, such as compiling.
 _WATCHED_CALLS = 200
+# How NumPy, SciPy, SymPy and mpmath say that they cannot take an object for a number.
 _NEEDS_FLOATS = re.compile(
     r"ufunc|dtype\('O'\)|object arrays|type '?object|unsupported data|a traced real|mpf from"
 )
@@ -85,9 +86,10 @@ class Recording(Watch):
         self.constant_values = {ZERO: fmpq(0), ONE: fmpq(1)}  # by node
         self.radicands: dict[str, int] = {}  # the nodes under square roots, by approximate value
         self._constant_nodes = {"0": ZERO, "1": ONE, "": NO_NODE}
-        self._seen: dict[int, tuple[str, Any]] = {}
-        self._overhead = 0  # the rest of their time, which the search for branches must know
+        self._seen: dict[int, tuple[str, Any]] = {}  # by id: a key of `_constant_nodes`
         self._effort = 0  # of the operations, in the machine's steps
+        self._overhead = 0  # the rest of their time, which the search for branches must know
+        self._limit = 0  # on the effort, for the call that is running
         self._sites: dict[Site, int] = {}
         self._error: RealramError | None = None
         self._caller: tuple[int, int] | None = None  # the process and thread, while it runs
@@ -96,9 +98,8 @@ class Recording(Watch):
 
     def run(self, call: Callable[[], int]) -> int:
         """Make the call, which gives a node. Raises `Fault`, or `SourceError` for a refusal."""
-        self._caller, self._limit = (os.getpid(), get_ident()), settings().max_steps
-        self._limit += self.effort
-        self._error = None
+        self._caller, self._error = (os.getpid(), get_ident()), None
+        self._limit = self.effort + settings().max_steps
         self._spend(0)
         try:
             with np.errstate(all="ignore"), self:
