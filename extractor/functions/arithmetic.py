@@ -23,7 +23,8 @@ _PRODUCTS_AT_ONCE = 1 << 20  # in a matrix product; this bounds its memory
 def as_nodes(array: RealArray) -> Array:
     """The node of each element, or NO_NODE for a root, a logarithm or an infinity."""
     nodes, others = array.nodes.copy(), array.nodes == 0
-    nodes[others] = array.call.constants(array.others[others].tolist())
+    if others.any():
+        nodes[others] = array.call.constants(array.others[others].tolist())
     return nodes
 
 
@@ -35,8 +36,11 @@ def mapped(function: Callable[..., Any], *arrays: RealArray) -> RealArray:
 
 def arithmetic(op: int, a: RealArray, b: RealArray) -> RealArray:
     """`a op b`: by one kernel wherever a real meets a real or a constant, and else one by one."""
-    call, shape = a.call, np.broadcast_shapes(a.shape, b.shape)
+    call = a.call
+    if a.nodes.all() and b.nodes.all():  # the usual case in a long computation
+        return RealArray.of_nodes(call, call.gates(op, a.nodes, b.nodes))
     on_tape = (a.nodes != 0) | (b.nodes != 0)
+    shape = on_tape.shape
     nodes = np.zeros(shape, np.int32)
     if on_tape.any():
         left, right = np.broadcast_arrays(as_nodes(a), as_nodes(b))
@@ -99,22 +103,23 @@ def absolute(array: RealArray) -> RealArray:
     return result
 
 
-def best_index(beats: Callable[[Any, Any], bool], vector: RealArray) -> int | None:
-    """The index of the first element that no other beats, by a knockout tournament.
+def best_index(sign: int, vector: RealArray) -> int | None:
+    """The index of the first largest element, or with `sign` -1 of the first smallest.
 
-    It is None unless the vector is of reals and finite constants.
+    Floats suggest a candidate, and exact comparisons with all the others confirm it or find a
+    better one. It is None unless the vector is of reals and finite constants.
     """
     if not vector.nodes.any() or NO_NODE in (nodes := as_nodes(vector)):
         return None
-    call, (relation, swapped, _) = vector.call, as_test(beats)
-    left = np.arange(len(nodes))
-    while len(left) > 1:
-        paired = len(left) & ~1
-        first, second = left[0:paired:2], left[1:paired:2]
-        pair = (first, second) if swapped else (second, first)
-        second_wins = call.tests(call.gates(SUB, nodes[pair[0]], nodes[pair[1]]), relation)
-        left = np.concatenate((np.where(second_wins, second, first), left[paired:]))
-    return int(left[0])
+    call, indices = vector.call, np.arange(len(nodes))
+    rivals = indices
+    while len(rivals):
+        best = int(rivals[np.argmax(sign * call.approximate(nodes[rivals]))])
+        earlier = indices < best  # these win a tie, so the candidate must beat them
+        ahead, behind = np.where(earlier, best, indices), np.where(earlier, indices, best)
+        gaps = call.gates(SUB, *(nodes[ahead], nodes[behind])[::sign])
+        rivals = np.flatnonzero(call.tests(gaps, Relation.POSITIVE) != earlier)
+    return best
 
 
 def reduced(op: int, array: RealArray, axis: Any = None, keepdims: bool = False) -> RealArray:

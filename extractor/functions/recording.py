@@ -184,25 +184,19 @@ class Recording(Watch):
         return self.on_tape(self.tape.gate, op, a, b, self.site() if op == DIV else 0)
 
     def gates(self, op: int, left: Any, right: Any) -> Array:
-        """`gate` on arrays of nodes, which broadcast. Zeros are common, and cost no gate."""
+        """`gate` on arrays of nodes, which broadcast."""
         if op == DIV:
             for divisor in np.unique(right).tolist():
                 self.gate(DIV, ZERO, divisor)  # for its test
-        a, b = np.broadcast_arrays(left, right)
-        if op == MUL:
-            needed, result = (a != ZERO) & (b != ZERO), np.zeros(a.shape, np.int32)
-        elif op == ADD:
-            needed, result = (a != ZERO) & (b != ZERO), np.where(a == ZERO, b, a).astype(np.int32)
-        else:
-            needed, result = b != (ZERO if op == SUB else ONE), a.astype(np.int32)
-        a, b = a[needed], b[needed]
-        self.operations += len(a)
-        self._spend(_OPERATION_STEPS + _ELEMENT_STEPS * len(a))
-        a, b = a.astype(np.uint32), b.astype(np.uint32)
-        self.on_tape(self.tape.reserve, len(a))
-        self.on_tape(_append_array, self.tape.nodes.store, op, a, b)
-        result[needed] = a
-        return result
+        a = np.empty(np.broadcast(left, right).shape, np.uint32)
+        b = np.empty_like(a)
+        a[...], b[...] = left, right
+        self.on_tape(self.tape.reserve, a.size)
+        before = len(self.tape.nodes)
+        self.on_tape(_append_array, self.tape.nodes.store, op, a.reshape(-1), b.reshape(-1))
+        self.operations += len(self.tape.nodes) - before  # zeros are common, and need no gate
+        self._spend(_OPERATION_STEPS + _ELEMENT_STEPS * a.size)
+        return a.astype(np.int32)
 
     def test(self, node: int, relation: Relation) -> bool:
         self._spend(_OPERATION_STEPS)
@@ -251,9 +245,9 @@ class Recording(Watch):
         """The values of nodes that hold no variable."""
         return self.on_tape(self.tape.values, nodes)
 
-    def approximate(self, node: int) -> float:
-        """The node's value in plain floats. It is no test, so no result may depend on it."""
-        return float(self.tape.nodes.store.interval[node, 0])
+    def approximate(self, nodes: Any) -> Any:
+        """The values of nodes in plain floats. This is no test, so no result may depend on it."""
+        return self.tape.nodes.store.interval[nodes, 0]
 
     def on_tape(self, method: Callable[..., Any], *arguments: object) -> Any:
         if not self._caller:

@@ -288,9 +288,9 @@ def _extreme(routine: Any) -> Callable[..., Any]:
     return apply
 
 
-def _best(beats: Any) -> Callable[..., Any]:
+def _best(sign: int) -> Callable[..., Any]:
     def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
-        index = None if arguments or options else best_index(beats, RealArray.of(call, a).ravel())
+        index = None if arguments or options else best_index(sign, RealArray.of(call, a).ravel())
         return NotImplemented if index is None else np.intp(index)
 
     return apply
@@ -314,8 +314,8 @@ def _softmax(call: Recording, x: Any, axis: Any = None) -> Any:
 
 for _name in ("max", "amax", "min", "amin"):
     _stand_in(f"numpy.{_name}", _extreme(getattr(np, _name)))
-_stand_in("numpy.argmax", _best(operator.gt))
-_stand_in("numpy.argmin", _best(operator.lt))
+_stand_in("numpy.argmax", _best(1))
+_stand_in("numpy.argmin", _best(-1))
 _stand_in("scipy.special.logsumexp", _logsumexp)
 _stand_in("scipy.special.softmax", _softmax)
 _stand_in(
