@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from html import escape
 from time import process_time
 from typing import Any, Protocol, runtime_checkable
 
@@ -35,6 +34,7 @@ from extractor.verification import (
 )
 from realram.errors import Fault
 from realram.program import Program
+from realram.summaries import html_table
 from realram.trace import Algorithm, Trace
 
 
@@ -85,13 +85,11 @@ class Extraction:
         return "\n".join(f"{stage:9}{text}" for stage, text in self._summary())
 
     def _repr_html_(self) -> str:
-        cell = '<{0} style="text-align: left; white-space: pre-wrap">{1}</{0}>'.format
-        rows = (cell("th", stage) + cell("td", escape(text)) for stage, text in self._summary())
-        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        return html_table(self._summary())
 
     def _summary(self) -> Iterator[tuple[str, str]]:
-        variables = counted(len(self.trace.variables), "variable")
-        yield "trace", f"{counted(self.trace_gates, 'gate')} on {variables}"
+        yield "program", counted(len(self.trace.variables), "variable")
+        yield from self.trace.summary()
         if self.circuit:
             yield "method", self.method
             yield "circuit", f"{counted(self.circuit.gates, 'gate')}, degree {self.degree}"

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from circuits.ir.folding import fold_short_constants
-from circuits.ir.operations import DIV, SYMBOLS, is_gate
+from circuits.ir.operations import SYMBOLS, is_gate
 from circuits.support.files import written
 from realram.trace import Relation, Trace, node_names
-from realram_cli.answers import Answer, aligned, counted, exact, point_text, source_line
+from realram_cli.answers import Answer, aligned, exact, point_text, source_line
 from realram_cli.terminal import on_terminal
 
 _RELATIONS = {
@@ -20,17 +18,6 @@ _RELATIONS = {
     Relation.DIVISOR: "≠ 0 (a divisor)",
 }
 _LINES_ON_A_TERMINAL = 60  # about a screen
-
-
-def stages(trace: Trace) -> Iterator[tuple[str, str]]:
-    divisors = np.count_nonzero(trace.relations == Relation.DIVISOR)
-    comparisons = counted(len(trace.relations) - divisors, "comparison")
-    divisions = counted(np.count_nonzero(trace.arithmetic.op == DIV), "division")
-    if trace.steps:  # the extension of a definition has none
-        yield "steps", f"{trace.steps:,}, of which {trace.real_operations:,} are real arithmetic"
-        yield "branch", f"{comparisons} and {counted(divisors, 'divisor')} that depend on the input"
-    if trace.has_result:
-        yield "trace", f"{counted(trace.arithmetic.gates, 'gate')}, with {divisions}"
 
 
 def answer(trace: Trace) -> Answer:
@@ -52,7 +39,7 @@ def answer(trace: Trace) -> Answer:
         "result": names[graph.output] if trace.has_result else None,
         "conditions": [{"holds": text, "place": str(place)} for text, place in conditions],
     }
-    lines = [*aligned([("point", point_text(trace.point)), *stages(trace)]), "", "arithmetic"]
+    lines = [*aligned([("point", point_text(trace.point)), *trace.summary()]), "", "arithmetic"]
     lines += [*_abridged(gates), *[f"  result = {data['result']}"] * trace.has_result]
     if conditions:
         rows = aligned((text, *source_line(place)) for text, place in conditions)

@@ -135,10 +135,8 @@ def _summary(done: "Extraction") -> dict[str, Any]:
 
 
 def _stages(name: str, done: "Extraction") -> Iterator[tuple[str, str]]:
-    from realram_cli import traces
-
     yield "program", f"{name}, {counted(len(done.trace.variables), 'variable')}"
-    yield from traces.stages(done.trace)
+    yield from done.trace.summary()
     if done.circuit:
         yield "method", done.method
         if done.expansion_point is not None:
