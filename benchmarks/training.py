@@ -49,7 +49,7 @@ def emitted(emission: Any, column: Any) -> Any:
     return emission * column[:, None] + (1 - emission) * (1 - column[:, None])
 
 
-def hmm_against_jax() -> Race:
+def hmm_against_jax(rescaled: bool) -> Race:
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -60,11 +60,12 @@ def hmm_against_jax() -> Race:
     def log_likelihood(parameters: list[Any], data: Any) -> Any:
         start, transition, emission = parameters
 
-        def advance(belief: Any, column: Any) -> tuple[Any, None]:
-            return belief @ transition * emitted(emission, column), None
+        def advance(belief: Any, column: Any) -> tuple[Any, Any]:
+            total = belief.sum(axis=1, keepdims=True) if rescaled else 1.0
+            return belief / total @ transition * emitted(emission, column), jax.numpy.log(total)
 
-        last, _ = jax.lax.scan(advance, start * emitted(emission, data[0]), data[1:])
-        return jax.numpy.log(last.sum(axis=1)).sum()
+        last, logs = jax.lax.scan(advance, start * emitted(emission, data[0]), data[1:])
+        return jax.numpy.log(last.sum(axis=1)).sum() + logs.sum()
 
     given = jax.device_put(([each.detach().numpy() for each in parameters], bits(HMM_LENGTH).T))
     return Race(step, lambda: [*map(np.asarray, jax.tree.leaves(log_likelihood(*given)))], agree)
@@ -75,10 +76,12 @@ def hmm_against_torch() -> Race:
     start, transition, emission = parameters
 
     def log_likelihoods(points: Any) -> Any:
-        belief = start * emitted(emission, points[:, 0])
+        belief, logs = start * emitted(emission, points[:, 0]), 0
         for column in points.T[1:]:
-            belief = belief @ transition * emitted(emission, column)
-        return belief.sum(dim=1).log()
+            total = belief.sum(dim=1, keepdim=True)
+            belief = belief / total @ transition * emitted(emission, column)
+            logs = logs + total.log()
+        return logs + belief.sum(dim=1, keepdim=True).log()
 
     return Race(step, torch_step(log_likelihoods, parameters, bits(HMM_LENGTH)), agree)
 
@@ -96,8 +99,12 @@ def dpp_against_torch(n: int) -> Race:
 
 
 WORK = "Log-likelihood and gradient of 1,024 rows"
+HMM = f"{WORK}, HMM, n = {HMM_LENGTH}"
+# The peers rescale at each step, as the program does. Without that they are faster, but underflow
+# on long sequences.
 ROWS = [
-    Row(f"{WORK}, HMM, n = {HMM_LENGTH}", hmm_against_jax, "JAX", 5),
-    Row(f"{WORK}, HMM, n = {HMM_LENGTH}", hmm_against_torch, "PyTorch", 5),
+    Row(HMM, partial(hmm_against_jax, rescaled=True), "JAX", 5),
+    Row(HMM, partial(hmm_against_jax, rescaled=False), "JAX, without rescaling"),
+    Row(HMM, hmm_against_torch, "PyTorch", 5),
     Row(f"{WORK}, DPP, n = {DPP_ITEMS}", partial(dpp_against_torch, DPP_ITEMS), "PyTorch", 2),
 ]

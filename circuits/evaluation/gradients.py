@@ -38,19 +38,21 @@ def certified_gradients(
     """
     ends = np.cumsum([0, *map(len, groups)])
     count = len(points)
-    # The mantissas, radii and exponents of the values, and the slopes.
-    found = [np.empty(count), np.empty(count), np.empty(count, int), np.empty((ends[-1], count))]
+    found: list[Array] = []
 
     def attempt(strategy: str, graph: Graph, rows: Rows) -> Array:
         slopes = gradient_graph(graph, groups)
         *parts, settled = _attempt(DOMAINS[strategy], slopes, points[rows], parameters, ends, log)
-        if isinstance(rows, slice):
+        if isinstance(rows, slice):  # all rows, as is usual, and then nothing is copied
             found[:] = parts
-        else:
-            for whole, part in zip(found, parts, strict=True):
-                whole[..., rows] = part
+            return settled
+        found[:] = found or [np.empty((*part.shape[:-1], count), part.dtype) for part in parts]
+        for whole, part in zip(found, parts, strict=True):
+            whole[..., rows] = part
         return settled
 
+    if count == 0:
+        attempt(BALLS.domain.name, graphs[0], slice(None))
     unsettled = settle(graphs, count, attempt)
     return Gradients(Enclosures(*found[:3]), found[3], unsettled)
 
