@@ -1,10 +1,11 @@
-"""Changes of basis at the cuts, which leave the polynomial as it is and change everything else.
+"""Canonical bases for the states of a branching program, found modulo primes.
 
 The least widths fix a branching program up to an invertible matrix at each cut. That freedom
 decides how many entries are 0 or 1, how long the others are, and how many digits floats keep.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
@@ -21,39 +22,44 @@ _AT_0, _AT_1, _SLOPE = (fmpq(1), fmpq(0)), (fmpq(1), fmpq(1)), (fmpq(0), fmpq(1)
 _AT_HALF = fmpq(1), fmpq(1, 2)
 
 
+class Direction(Enum):
+    FORWARD = auto()
+    BACKWARD = auto()  # its layers are transposed, and start with the last variable's
+    INWARD = auto()  # from both ends to the largest layer, whose entries are then values of p
+
+
 class Basis(NamedTuple):
     """A canonical basis: a rule that picks the states of each cut from those of the one before.
 
     Each state followed by each of two `letters` is a candidate, and the first independent
-    candidates are the next states. Their rows of the layer are unit vectors, so at most half of the
-    layer is dense. The result does not depend on the basis that the layers had, nor on the prime.
+    candidates are the next states. Their rows of the layer are unit vectors, so at most half of a
+    square layer is dense. The result depends neither on the earlier basis nor on the prime.
+
+    Candidates are listed state by state, unless `by_letter`. The states then differ in their last
+    few letters only, so the constants of a recurrence stay short, and often repeat.
     """
 
     letters: tuple[Letter, Letter]
-    backward: bool  # go from the last variable to the first
-    by_letter: bool  # list the candidates letter by letter, and not state by state
+    direction: Direction
+    by_letter: bool = False
 
 
-# The most useful first. Slopes suit determinants and recurrences, and values suit automata and
-# counting. The value at 1/2 sums a variable out, which keeps a chain model's constants short.
-# Listing by letter helped in our trials only with the slope first, where it suits sums of products.
-BASES = tuple(
-    Basis(letters, backward, by_letter)
-    for (letters, by_letter), backward in product(
-        (
-            ((_AT_0, _SLOPE), False),
-            ((_AT_0, _AT_1), False),
-            ((_AT_HALF, _SLOPE), False),
-            ((_SLOPE, _AT_0), False),
-            ((_AT_1, _SLOPE), False),
-            ((_AT_1, _AT_0), False),
-            ((_SLOPE, _AT_1), False),
-            ((_SLOPE, _AT_0), True),
-            ((_SLOPE, _AT_1), True),
-        ),
-        (True, False),
-    )
-)
+def bases_for(layers: Sequence[Array]) -> list[Basis]:
+    """The bases worth trying, the most useful first.
+
+    Slopes suit determinants and recurrences, and values suit automata and counting. The value at
+    1/2 sums a variable out, which keeps a chain model's constants short. Listing by letter helped
+    in trials only with the slope first, where it suits sums of products.
+    """
+    common = [(_AT_0, _SLOPE), (_AT_0, _AT_1), (_AT_HALF, _SLOPE), (_AT_1, _SLOPE), (_AT_1, _AT_0)]
+    slope_first = [(_SLOPE, _AT_0), (_SLOPE, _AT_1)]
+    directions = Direction.BACKWARD, Direction.FORWARD
+    found = [Basis(*pair) for pair in product(common + slope_first, directions)]
+    found += [Basis(*pair, by_letter=True) for pair in product(slope_first, directions)]
+    sizes = [layer.size for layer in layers]
+    if 4 * max(sizes) >= sum(sizes):  # as it is where widths double up to a peak
+        return [Basis(letters, Direction.INWARD) for letters in common[:2]] + found
+    return found
 
 
 def canonical_work(widths: Sequence[int], count: int) -> Work:
@@ -62,39 +68,21 @@ def canonical_work(widths: Sequence[int], count: int) -> Work:
     return 60 * len(widths) + count * steps  # measured: 60 µs of Python for each layer
 
 
-def transposed(layers: Sequence[Array]) -> list[Array]:
-    """The layers of the same polynomial in the reverse order of its variables."""
-    return [layer.swapaxes(-1, -3) for layer in reversed(layers)]
+def canonical_layers(layers: Sequence[Array], primes: Array, bases: Sequence[Basis]) -> list[Array]:
+    """The layers in several bases of one direction, each as (primes · bases, rows, 2, columns).
 
-
-def canonical_layers(
-    layers: Sequence[Array], primes: Array, bases: Sequence[Basis]
-) -> Iterator[Array]:
-    """The layers in several bases of one direction, each as (primes, bases, rows, 2, columns).
-
-    They come in that direction's order. Their two matrices are the layer's two letters.
+    The two matrices of a layer are now its two letters.
     """
-    shape = len(primes), len(bases)
-    numbers = [part for basis in bases for letter in basis.letters for part in letter]
-    letters = rational_residues(numbers, primes).T.reshape(-1, 2, 2)
-    by_letter = np.tile([basis.by_letter for basis in bases], len(primes))[:, None]
-    each = np.arange(len(letters))[:, None]
-    states = np.ones((len(letters), 1, 1))  # the new states, in the old basis
-    for index, layer in enumerate(transposed(layers) if bases[0].backward else layers):
-        _, width, _, following = layer.shape
-        rows = matrix_product(
-            states.reshape(shape[0], -1, width), layer.reshape(shape[0], width, -1), primes
-        )
-        rows = matrix_product(letters.repeat(width, axis=0), rows.reshape(-1, 2, following), primes)
-        rows = rows.reshape(-1, 2 * width, following)
-        if index < len(layers) - 1:  # the last cut has one state, which is p itself
-            plain = np.arange(2 * width)
-            order = np.where(by_letter, plain.reshape(width, 2).T.ravel(), plain)
-            listed = rows[each, order]
-            reduced, pivots = row_reduce(listed.swapaxes(1, 2), primes)
-            states = listed[each, pivots]
-            rows[each, order] = reduced.swapaxes(1, 2)
-        yield rows.reshape(*shape, width, 2, following)
+    direction = bases[0].direction
+    if direction == Direction.BACKWARD:
+        layers = _transposed(layers)
+    sizes = [layer.size for layer in layers]
+    meeting = sizes.index(max(sizes)) if direction == Direction.INWARD else len(layers) - 1
+    left, right = _Sweep(primes, bases), _Sweep(primes, bases)
+    before = [left.reduced(layer) for layer in layers[:meeting]]
+    after = [right.reduced(layer) for layer in _transposed(layers[meeting + 1 :])]
+    middle = matrix_product(left.candidates(layers[meeting]), right.states.swapaxes(1, 2), primes)
+    return [*before, middle.reshape(len(middle), -1, 2, middle.shape[2]), *_transposed(after)]
 
 
 def literals(letters: tuple[Letter, Letter]) -> list[Letter]:
@@ -105,3 +93,38 @@ def literals(letters: tuple[Letter, Letter]) -> list[Letter]:
     """
     inverse = fmpq_mat([list(letter) for letter in letters]).inv()
     return [(inverse[0, index], inverse[1, index]) for index in range(2)]
+
+
+def _transposed(layers: Sequence[Array]) -> list[Array]:
+    return [layer.swapaxes(1, 3) for layer in reversed(layers)]
+
+
+class _Sweep:
+    """The choice of states from one end, for each pair of a prime and a basis."""
+
+    def __init__(self, primes: Array, bases: Sequence[Basis]) -> None:
+        numbers = [part for basis in bases for letter in basis.letters for part in letter]
+        self._primes = primes
+        self._letters = rational_residues(numbers, primes).T.reshape(-1, 2, 2)
+        self._by_letter = np.tile([basis.by_letter for basis in bases], len(primes))[:, None]
+        self.states = np.ones((len(self._letters), 1, 1))  # as rows, in the earlier basis
+
+    def candidates(self, layer: Array) -> Array:
+        """A row for each state and letter, in the earlier basis of the next cut."""
+        count, width, _, following = layer.shape
+        states = self.states.reshape(count, -1, width)
+        parts = matrix_product(states, layer.reshape(count, width, -1), self._primes)
+        letters = self._letters.repeat(width, axis=0)
+        rows = matrix_product(letters, parts.reshape(-1, 2, following), self._primes)
+        return rows.reshape(-1, 2 * width, following)
+
+    def reduced(self, layer: Array) -> Array:
+        """Choose the next states, and return the layer between the new states."""
+        rows = self.candidates(layer)
+        each, plain = np.arange(len(rows))[:, None], np.arange(rows.shape[1])
+        order = np.where(self._by_letter, plain.reshape(-1, 2).T.ravel(), plain)
+        listed = rows[each, order]
+        echelon, pivots = row_reduce(listed.swapaxes(1, 2), self._primes)
+        self.states = listed[each, pivots]
+        rows[each, order] = echelon.swapaxes(1, 2)
+        return rows.reshape(len(rows), *layer.shape[1:])

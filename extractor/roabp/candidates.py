@@ -1,7 +1,7 @@
 """A branching program in one canonical basis, on its way from residues to exact layers."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
 from flint import fmpq
@@ -10,7 +10,7 @@ from circuits.evaluation.reconstruct import chinese_remainders, rational_reconst
 from circuits.support.cost import Work
 from circuits.support.kernels import Array
 from extractor.plan import BITS_PER_GATE
-from extractor.roabp.bases import Basis, canonical_layers, literals
+from extractor.roabp.bases import Basis, Direction, canonical_layers, literals
 from extractor.roabp.gates import Layer
 
 _SAMPLED_CONSTANTS = 4  # constants of one program are about equally long, so a few tell
@@ -25,7 +25,9 @@ class Candidate:
     """
 
     def __init__(self, basis: Basis, widths: Sequence[int], prime: float, entries: Array) -> None:
-        self.basis, self._widths = basis, widths[:: -1 if basis.backward else 1]
+        self.basis = basis
+        self.step = -1 if basis.direction == Direction.BACKWARD else 1  # through the variables
+        self._widths = widths[:: self.step]
         distinct, self._places, self._indices = np.unique(
             entries, return_index=True, return_inverse=True
         )
@@ -129,8 +131,8 @@ def entries_in(
 ) -> Iterator[tuple[Basis, Array]]:
     """Each basis, with the entries of all layers in it, as (primes, entries)."""
     step = max(_CELLS_AT_ONCE // sum(layer.size for layer in layers), 1)
-    for _, alike in groupby(sorted(bases, key=lambda b: not b.backward), lambda b: b.backward):
-        members = list(alike)
+    for direction in Direction:
+        members = [basis for basis in bases if basis.direction == direction]
         for start in range(0, len(members), step):
             group = members[start : start + step]
             found = canonical_layers(layers, primes, group)

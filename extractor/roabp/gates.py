@@ -24,8 +24,7 @@ from circuits.support.kernels import Array
 # layers with structure, and on large dense ones it would take long to find nothing.
 _MOST_PAIRS = 400
 # The layers of one program are alike, so a few entries of a few layers show what suits them all.
-# One layer in eight is sampled, which keeps the choice cheaper than the building.
-_SAMPLED_LAYERS, _SAMPLED_ENTRIES, _LAYERS_PER_SAMPLE = 3, 32, 8
+_SAMPLED_LAYERS, _SAMPLED_ENTRIES = 3, 32
 
 
 class Layer(NamedTuple):
@@ -117,13 +116,16 @@ def circuit_work(layers: Sequence[Layer]) -> Work:
 
 def _best_option(layers: Sequence[Layer]) -> tuple[bool, Split]:
     """Whether to evaluate from the last layer to the first, and how to split the entries."""
-    count = min(_SAMPLED_LAYERS, -(-len(layers) // _LAYERS_PER_SAMPLE))
+    count = min(_SAMPLED_LAYERS, len(layers))
     # The offsets keep the sample from meeting one phase of layers that alternate.
     spread = (
         layers[(2 * i + 1) * len(layers) // (2 * count) // count * count + i] for i in range(count)
     )
     distinct = {id(layer): layer for layer in spread}.values()
-    sample = [layer._replace(entries=layer.entries[:_SAMPLED_ENTRIES]) for layer in distinct]
+    # Each option builds the sample, so in a small program it is smaller than the whole by as much.
+    share = sum(len(layer.entries) for layer in layers) // (count * len(_SPLITS))
+    size = min(max(share, 4), _SAMPLED_ENTRIES)
+    sample = [layer._replace(entries=layer.entries[:size]) for layer in distinct]
 
     @cache
     def gates(backward: bool, split: Split) -> int:

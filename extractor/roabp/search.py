@@ -30,7 +30,7 @@ from circuits.support.errors import ComputationError, InputError
 from circuits.support.kernels import Array
 from circuits.support.settings import Settings, limit_error, settings
 from extractor.plan import Plan
-from extractor.roabp.bases import BASES, canonical_work
+from extractor.roabp.bases import bases_for, canonical_work
 from extractor.roabp.candidates import Candidate, constant_bits, entries_in
 from extractor.roabp.eigenbasis import eigenbasis_layers, may_have_hidden_states
 from extractor.roabp.gates import Layer, circuit, circuit_work
@@ -38,8 +38,8 @@ from extractor.roabp.orders import orders
 from extractor.roabp.stable import orthonormal_layers
 
 # Another plan takes about half a microsecond for each gate. The probe, which is all that a wide
-# polynomial costs, gets a twentieth of that. A polynomial that passes it is likely to win by far.
-_PROBE_PER_GATE: Work = 0.025
+# polynomial costs, gets a fortieth of that. A polynomial that passes it is likely to win by far.
+_PROBE_PER_GATE: Work = 0.0125
 _SEARCH_PER_GATE: Work = 30
 _LEAST_PROBE: Work = 1_500
 _LEAST_SEARCH: Work = 0.1 * SECOND  # less than the command takes to start
@@ -201,7 +201,8 @@ class _Search:
         widths = [1, *(layer.shape[3] for layer in ordering.layers)]
         spend = ordering.cuts.spend
         # On wide layers, only as many bases are tried as a tenth of the work pays for.
-        bases = BASES[: max(int(self.work.left / 10 / canonical_work(widths, 1)), 1)]
+        affordable = max(int(self.work.left / 10 / canonical_work(widths, 1)), 1)
+        bases = bases_for(ordering.layers)[:affordable]
         spend(canonical_work(widths, len(bases)))
         candidates = [
             Candidate(basis, widths, self.prime[0], entries[0])
@@ -227,13 +228,13 @@ class _Search:
 
     def _build_known(self, candidates: list[Candidate], ordering: _Ordering) -> list[Candidate]:
         """Build the best of those whose constants are known, and return those worth more primes."""
-        waiting, built = [], 0
+        waiting, built, quick_end = [], 0, self.work.left - _QUICK
         for candidate in sorted(candidates, key=lambda candidate: candidate.size):
             if self._hope(candidate, ordering) > self.budget:
                 self.least_size = min(self.least_size, candidate.size)
             elif not candidate.looks_complete:
                 waiting.append(candidate)
-            elif built < _BUILT_AT_ONCE or (self.best is None and self.stable):
+            elif built < _BUILT_AT_ONCE or self.work.left > quick_end or self.best is None:
                 gates = self._build_candidate(candidate, ordering)
                 if gates is None:
                     waiting.append(candidate)
@@ -248,7 +249,7 @@ class _Search:
         ordering.cuts.spend(candidate.completion_work)
         if (exact := candidate.exact_layers()) is None:
             return None
-        order = ordering.order[:: -1 if candidate.basis.backward else 1]
+        order = ordering.order[:: candidate.step]
         if self.eigenbasis_is_due:  # any exact layers lead to the same hidden states
             self.eigenbasis_is_due = False
             if hidden := eigenbasis_layers(exact, ordering.cuts.spend, balanced=self.stable):
@@ -313,13 +314,20 @@ class _Search:
             cause = f"the branching program is predicted to have {self.least_size:,.0f} gates"
             return limit_error("max_gates", f"{cause}, counting the room of its constants")
         count = self.graph.input_count
-        widths = [min(self.width, 1 << min(cut, count - cut, 62)) for cut in range(count + 1)]
-        dense = sum(2 * (2 * a - b) * b + b for a, b in pairwise(widths))
         return limit_error(
             "max_gates",
-            f"the branching program has a width of at least {self.width:,}, and is predicted to "
-            f"have {dense:,} gates or more if it is dense; it would take too long to find",
+            f"the branching program has a width of at least {self.width:,}, and would take too "
+            f"long to find. If it is dense, it is predicted to have between "
+            f"{_dense_gates(count, self.width):,} and 2^{count + 1} gates",
         )
+
+
+def _dense_gates(count: int, width: int) -> int:
+    """The gates of a canonical program whose widths double up to `width`, and stay there."""
+    widths = [
+        min(width, 1 << min(cut, count - cut, width.bit_length())) for cut in range(count + 1)
+    ]
+    return sum(2 * (2 * rows - columns) * columns + columns for rows, columns in pairwise(widths))
 
 
 def _constant(graph: Graph) -> Graph:

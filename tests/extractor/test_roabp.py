@@ -154,7 +154,9 @@ def test_a_wide_polynomial_is_given_up_unless_it_is_required():
 
 
 def test_a_refusal_gives_the_predicted_size():
-    with pytest.raises(LimitError, match=r"width of at least \d+, .* [\d,]+ gates or more"):
+    with pytest.raises(
+        LimitError, match=r"width of at least \d+, .* between [\d,]+ and 2\^31 gates"
+    ):
         roabp_plan(trace("dpp", n=30), AMPLE, required=True, work=1e6)
 
 
