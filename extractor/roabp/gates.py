@@ -117,10 +117,9 @@ def circuit_work(layers: Sequence[Layer]) -> Work:
 def _best_option(layers: Sequence[Layer]) -> tuple[bool, Split]:
     """Whether to evaluate from the last layer to the first, and how to split the entries."""
     count = min(_SAMPLED_LAYERS, len(layers))
-    # The offsets keep the sample from meeting one phase of layers that alternate.
-    spread = (
-        layers[(2 * i + 1) * len(layers) // (2 * count) // count * count + i] for i in range(count)
-    )
+    places = ((2 * i + 1) * len(layers) // (2 * count) for i in range(count))
+    # Take both even and odd places, since layers often alternate.
+    spread = (layers[place - (place + i) % 2] for i, place in enumerate(places))
     distinct = {id(layer): layer for layer in spread}.values()
     # Each option builds the sample, so in a small program it is smaller than the whole by as much.
     share = sum(len(layer.entries) for layer in layers) // (count * len(_SPLITS))

@@ -234,7 +234,11 @@ class _Search:
                 self.least_size = min(self.least_size, candidate.size)
             elif not candidate.looks_complete:
                 waiting.append(candidate)
-            elif built < _BUILT_AT_ONCE or self.work.left > quick_end or self.best is None:
+            elif (
+                built < _BUILT_AT_ONCE
+                or self.work.left > quick_end
+                or (self.stable and not self.best)
+            ):
                 gates = self._build_candidate(candidate, ordering)
                 if gates is None:
                     waiting.append(candidate)
