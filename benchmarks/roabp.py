@@ -1,0 +1,110 @@
+"""Branching programs from values, least widths, and the test of float digits."""
+
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from time import process_time
+
+import extractor
+import realram
+from benchmarks.harness import Quantity, Row, best_times
+from circuits.ir.graph import Graph
+from circuits.properties.digits import float_digits
+from circuits.properties.widths import least_widths
+from extractor.roabp import roabp_plan
+
+# A position and a speed, with the position observed at precision x[t]: the product of the scaled
+# innovation variances. Its least width is 5.
+_KALMAN = """
+param word n
+input real x[n]
+real a = 2
+real b = 0
+real c = 1
+real p = 1
+for t in 0..n {
+  a += 2 * b + c + 0.05
+  b += c
+  c += 0.3
+  real s = a + 1 / x[t]
+  p *= s * x[t]
+  c -= b * b / s
+  b -= a * b / s
+  a -= a * a / s
+}
+return p
+"""
+
+
+def _kalman(n: int) -> realram.Program:
+    return realram.parse(_KALMAN).bind(n=n)
+
+
+def _dpp(n: int) -> realram.Program:
+    return realram.load("dpp").bind(n=n)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    work()
+    return best_times([work], process_time)[0]
+
+
+def _extraction_time(n: int) -> Quantity:
+    return Quantity(_seconds(partial(extractor.extract, _kalman(n))), "s")
+
+
+def _extraction_memory(n: int) -> Quantity:
+    extractor.extract(_kalman(n))
+    tracemalloc.start()
+    extractor.extract(_kalman(n))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return Quantity(peak / 1e6, "MB")
+
+
+def _plan_growth() -> Quantity:
+    traces = [extractor.model(_kalman(n)).graph for n in (100, 1000)]
+    small, large = (_seconds(partial(roabp_plan, trace, 10**7)) for trace in traces)
+    return Quantity(large / small, "×")
+
+
+def _share_of_extraction(n: int, work: Callable[[Graph, Graph, int], object]) -> Quantity:
+    """The time of `work(circuit, trace, textbook gates)`, as a part of the DPP's extraction."""
+    done = extractor.extraction(_dpp(n))
+    own = _seconds(partial(work, done.circuit.graph, done.trace.arithmetic, done.textbook_gates))
+    return Quantity(100 * own / _seconds(partial(extractor.extract, _dpp(n))), "%")
+
+
+def _search(circuit: Graph, trace: Graph, textbook_gates: int) -> object:
+    # The choice of plans makes this call before it has counted the series, from about this guess.
+    return roabp_plan(trace, textbook_gates // 12)
+
+
+def _digits(circuit: Graph, trace: Graph, textbook_gates: int) -> object:
+    return float_digits(circuit, alternatives=[trace])
+
+
+def _widths(name: str, n: int) -> Quantity:
+    graph = extractor.model(realram.load(name).bind(n=n)).graph
+    return Quantity(_seconds(partial(least_widths, graph)), "s")
+
+
+ROWS = [
+    *(
+        Row(f"Extract a Kalman filter, n = {n:,}{what}", partial(measure, n))
+        for what, measure in (("", _extraction_time), (": peak memory", _extraction_memory))
+        for n in (100, 1000)
+    ),
+    Row("Find its branching program: n = 1,000 over n = 100", _plan_growth, limit=15),
+    *(
+        Row(
+            f"Extract the DPP, n = {n}: the share of the search for a branching program",
+            partial(_share_of_extraction, n, _search),
+            limit=10,
+        )
+        for n in (8, 20, 40)
+    ),
+    Row("Count its float digits, n = 40", partial(_share_of_extraction, 40, _digits), limit=10),
+    Row("Least widths of the HMM, n = 1,000", partial(_widths, "hmm", 1000)),
+    Row("Least widths of the DPP, n = 50", partial(_widths, "dpp", 50)),
+]
