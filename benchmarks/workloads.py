@@ -44,6 +44,17 @@ def sdd_file(variables: int) -> Path:
     return path
 
 
+def _leading_to_root(records: list[list[str]]) -> list[list[str]]:
+    """The nodes of an SDD that its root needs, once the elements with a false sub are dropped."""
+    nodes = {record[1]: record for record in records if record[0] in ("T", "L", "D")}
+    needed = {records[-1][1]}
+    for name, (kind, _, *fields) in reversed(nodes.items()):
+        if name in needed and kind == "D":
+            pairs = zip(fields[2::2], fields[3::2], strict=True)
+            needed.update(node for pair in pairs if pair[1] in nodes for node in pair)
+    return [record for name, record in nodes.items() if name in needed]
+
+
 def nnf_file(variables: int) -> Path:
     """The same circuit in c2d's format, made smooth for the peers that need that."""
     lines: list[str] = []
@@ -62,7 +73,7 @@ def nnf_file(variables: int) -> Path:
 
     parts: dict[str, tuple[list[int], frozenset[int]]] = {}  # conjuncts and scope, unless false
     records = [line.split() for line in sdd_file(variables).read_text().splitlines()]
-    for kind, name, *fields in (record for record in records if record[0] != "c"):
+    for kind, name, *fields in _leading_to_root(records):
         if kind == "T":
             parts[name] = [], frozenset()
         elif kind == "L":
