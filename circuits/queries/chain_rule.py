@@ -66,6 +66,7 @@ def sample_exactly(
     sums, and all prefixes of one length are evaluated together. If `exhaustive`, the prefixes that
     no sample has are followed too, so that no negative value escapes.
     """
+    # A decided variable moves to the last pair, which fixes it at 0 unless a prefix raises it.
     pairs, which = [*literals.pairs, LiteralPair(0, 1, False)], literals.which.copy()
     undecided = Literals(pairs, which, literals.factor, literals.shift)
     is_free = np.array([not pair.fixed for pair in pairs])[which]
@@ -80,29 +81,33 @@ def sample_exactly(
             raised = np.array([prefix.ones for prefix in prefixes])
             raised[:, variable] = True
             parts = _masses_if_one(graph, undecided, raised, prefixes, pair.counted)
-            chances = [pair.one * a / (b.mass or 1) for a, b in zip(parts, prefixes, strict=True)]
-            children = []
-            for prefix, ones, part, chance in zip(prefixes, raised, parts, chances, strict=True):
-                samples, negated, left = prefix.samples, prefix.negated, prefix.needed
-                drawn = np.zeros(len(samples), np.bool_)
-                if len(samples) and 0 <= chance <= 1:
-                    drawn = bernoulli([chance], drawn.view(np.uint8), source)
-                    bits[samples[drawn], variable] = True
-                rest = (prefix.mass - pair.one * part) / pair.zero
-                children += [
-                    _Prefix(samples[~drawn], prefix.ones, rest, negated, left),
-                    _Prefix(
-                        samples[drawn], ones, part, negated != (pair.one < 0), left - pair.counted
-                    ),
-                ]
+            children: list[_Prefix] = []
+            for prefix, ones, part in zip(prefixes, raised, parts, strict=True):
+                if_zero, if_one = _children(prefix, pair, ones, part, source)
+                bits[if_one.samples, variable] = True
+                children += if_zero, if_one
             for child in children:
                 if child.mass and (child.mass < 0) != child.negated:
-                    raise NegativeSum(
-                        np.where(is_free & (which == len(pairs) - 1), child.ones, FREE)
-                    )
+                    decided = is_free & (which == len(pairs) - 1)
+                    raise NegativeSum(np.where(decided, child.ones, FREE))
             prefixes = [child for child in children if exhaustive or len(child.samples)]
             advance(1)
     return bits
+
+
+def _children(
+    prefix: _Prefix, pair: LiteralPair, ones: Array, part: fmpq, source: np.random.Generator
+) -> tuple[_Prefix, _Prefix]:
+    """The prefix followed by 0 and by 1, which has the mask `ones` and the mass `part`."""
+    samples, _, mass, negated, needed = prefix
+    chance, drawn = pair.one * part / (mass or 1), np.zeros(len(samples), np.bool_)
+    if len(samples) and 0 <= chance <= 1:  # otherwise a child is negative, and ends the sampling
+        drawn = bernoulli([chance], np.zeros(len(samples), np.uint8), source)
+    rest = (mass - pair.one * part) / pair.zero
+    return (
+        _Prefix(samples[~drawn], prefix.ones, rest, negated, needed),
+        _Prefix(samples[drawn], ones, part, negated != (pair.one < 0), needed - pair.counted),
+    )
 
 
 def _masses_if_one(
