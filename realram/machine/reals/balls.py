@@ -27,6 +27,8 @@ HEAD = 2
 _EXPONENT, _RADIUS = range(HEAD)
 _BITS = 48
 _BASE, _UNIT = 2.0**_BITS, 2.0**-_BITS
+# Floats this large are multiples of B, and stay so when up to 20 products of digits are added.
+_ROUNDER = 1.5 * 2.0**52 * _BASE
 _FALLING = _UNIT ** np.arange(LENGTHS[-1] + 2)
 _FLOAT_RANGE = 18  # exponents at which a ball fits a float
 _SCALES = _BASE ** np.arange(-_FLOAT_RANGE, _FLOAT_RANGE + 1)
@@ -108,12 +110,12 @@ def _multiply(length: int, used: int, x: Array, y: Array, out: Array, columns: A
     """x·y, where only the first `used` digits of x can be other than zero."""
     low = 0.0
     for k in range(length + 1):
-        high, following = low, 0.0
+        high, following = _ROUNDER, 0.0
         for i in range(max(0, k - length + 1), min(k + 1, used)):
             a, b = x[np.uint64(HEAD + i)], y[np.uint64(HEAD + k - i)]
-            part = rint(a * b * _UNIT)
-            high, following = high + part, following + fma(a, b, -part * _BASE)
-        columns[k], low = high, following
+            before, high = high, fma(a, b, high)
+            following += fma(a, b, before - high)
+        columns[k], low = fma(high - _ROUNDER, _UNIT, low), following
     columns[length + 1] = low
     radius = _above(x) * y[_RADIUS] + (_above(y) + y[_RADIUS]) * x[_RADIUS]
     radius += length * _FALLING[length - 1]

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 from flint import fmpq
 
+from circuits.domains.residues import Rationals
 from circuits.ir.builder import ZERO
 from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, CONST, VAR, is_gate
@@ -63,7 +64,7 @@ class Nodes:
 
     def draw(self) -> int:
         """What random primes are drawn from, besides the seed: the code and the constants."""
-        return digest_of(self._digest, self.constants)
+        return digest_of(self._digest, *Rationals.of(self.constants))
 
     def has_room(self, count: int = 1) -> bool:
         return len(self) + count <= self.store.counts.item(ROOM)

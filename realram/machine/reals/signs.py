@@ -204,11 +204,10 @@ def _supply_residues(nodes: Nodes) -> None:
         store = store._replace(
             residues=np.empty((0, 2 * PRIMES)), primes=np.array([primes, 1 / primes])
         )
-    moduli = store.primes[0].astype(np.int64).astype(object)
 
     def convert(values: Sequence[fmpq]) -> Array:
-        parts = np.array([(int(value.p), int(value.q)) for value in values], object)
-        return (parts.reshape(-1, 2, 1) % moduli).reshape(-1, 2 * PRIMES)
+        residues = modular.rational_residues(values, store.primes[0])
+        return np.hstack((np.nan_to_num(residues), ~np.isnan(residues)))
 
     counts, rows = store.counts, store.residues
     if len(rows) < len(nodes):
