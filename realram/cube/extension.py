@@ -225,8 +225,7 @@ class _Exploration:
         if status[WORK] >= int(most):
             if most == budget / _STEP:
                 self._refuse("exploring the definition takes more work than was allowed", None)
-            cause = f"exploring the definition takes too many steps, at {_PLAIN_STEPS} for each one"
-            self._past_limit("max_steps", cause)
+            self._past_limit("max_steps", "exploring the definition takes too many steps")
 
     def _past_limit(self, limit: str, cause: str) -> NoReturn:
         self._refuse(past_limit(limit, cause), limit)
