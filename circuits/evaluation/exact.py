@@ -120,7 +120,9 @@ class _Residues:
     def advance(self, give_up: bool = True) -> list[fmpq] | None:
         if not self._drawn:
             self._numbers = Rationals.of([*self._point, self._scale])
-            self._found = Reconstruction(digest_of(self._graph.digest, *self._numbers, self._which))
+            which, narrow = self._which, np.min_scalar_type(len(self._point))  # less to hash
+            which = None if which is None else which.astype(narrow)
+            self._found = Reconstruction(digest_of(self._graph.digest, *self._numbers, which))
         finished = self._found.extend(self._scaled_residues, self.next_count, give_up)
         self._drawn, self.values = self._found.drawn, self._found.values
         return self.values if finished else None

@@ -46,8 +46,8 @@ def primes(count: int, draw: int) -> Array:
 
     A bound on the probability of an error needs a `draw` that is a digest of the input.
     """
-    batches = 1
-    while len(found := _primes(settings().seed, draw, batches)) < count:
+    seed, batches = settings().seed, 1
+    while len(found := _primes(seed, draw, batches)) < count:
         batches += 1
     return found[:count].copy()
 

@@ -220,21 +220,29 @@ def _euclid(a: Any, b: Any, drop: int) -> tuple[Matrix, bool]:
     shift = max(a.bit_length() - 2 * drop - _GUARD, 0)
     a, b = a >> shift, b >> shift
     goal = a.bit_length() - drop
-    p, q, u, v = 1, 0, 0, 1
     if drop <= _PLAIN_BITS:
-        first, second = a, b = int(a), int(b)
-        long = 1 << GAP
-        while b and a.bit_length() > goal:
-            quotient, remainder = divmod(a, b)
-            if not -long < quotient < long:
-                break
-            a, b = b, remainder
-            q, v = v, q - quotient * v
-        p, u = (a - q * second) // first, (b - v * second) // first
-        return (fmpz(p), fmpz(q), fmpz(u), fmpz(v)), a.bit_length() > goal
+        return _plain_euclid(int(a), int(b), goal)
+    p, q, u, v = 1, 0, 0, 1
     stopped = False
     while not stopped and (left := a.bit_length() - goal) > 0:
         (e, f, g, h), stopped = _euclid(a, b, min(left, drop // 2 + 1))
         a, b = e * a + f * b, g * a + h * b
         p, q, u, v = e * p + f * u, e * q + f * v, g * p + h * u, g * q + h * v
     return (p, q, u, v), stopped
+
+
+def _plain_euclid(a: int, b: int, goal: int) -> tuple[Matrix, bool]:
+    """`_euclid` step by step, until a has `goal` bits.
+
+    Each remainder carries its factor of b in extra low bits, so one division updates both.
+    """
+    room = a.bit_length() - goal + 2 * GAP  # more than any factor needs
+    first, second, end = abs(a) << room, (abs(b) << room) + (-1 if b < 0 else 1), 1 << goal + room
+    while first >= end and first >> GAP < second:
+        first, second = second, first % second
+    matrix: list[fmpz] = []
+    for packed in (first, second):
+        remainder = (packed + (1 << room - 1)) >> room
+        of_b = packed - (remainder << room)
+        matrix += fmpz((remainder - of_b * b) // a), fmpz(of_b)
+    return (matrix[0], matrix[1], matrix[2], matrix[3]), first >= end

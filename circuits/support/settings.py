@@ -116,14 +116,14 @@ def digest_of(*parts: object) -> int:
     """A 64-bit hash of buffers, arrays, texts, numbers and lists of them, to use as a draw."""
     state = sha256()
     for part in parts:
-        if isinstance(part, np.ndarray) and part.dtype != object:
-            part = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
-        elif isinstance(part, list | tuple | np.ndarray):
+        if isinstance(part, np.ndarray) and not part.dtype.hasobject:
+            part = memoryview(np.ascontiguousarray(part))
+        elif isinstance(part, (list, tuple, np.ndarray)):
             part = digest_of(*part)
-        if not isinstance(part, bytes | memoryview):
+        if not isinstance(part, (bytes, memoryview)):
             # Python refuses to write long integers in decimal, but not in hexadecimal.
             part = (hex(part) if isinstance(part, int) else str(part)).encode(errors="replace")
-        state.update(b"%d:" % len(part))
+        state.update(b"%d:" % memoryview(part).nbytes)
         state.update(part)
     return int.from_bytes(state.digest()[:8])
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from flint import fmpq, fmpz
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from circuits.evaluation import modular
@@ -157,3 +157,13 @@ def test_an_input_made_of_the_shared_primes_fools_nothing():
     with using(exact="residues"):
         assert exact_values(graph, [multiple]) == [multiple + 1, 1 / multiple]
         assert exact_values(graph.select(graph.output), [multiple]) == [multiple + 1]
+
+
+@settings(max_examples=300)
+@given(st.integers(), st.integers(0, 1500), st.integers(1, 1500), st.integers(60, 200))
+def test_fractions_of_every_shape_are_found(seed, above, below, spare):
+    source = random.Random(seed)
+    numerator = source.choice([1, -1]) * source.getrandbits(above)
+    value = Fraction(numerator, source.choice([1 << below, source.getrandbits(below) + 1]))
+    modulus = 1000003 ** ((above + below + spare) // 19)
+    assert to_fraction(rational_reconstruction(residue(value, modulus), modulus)) == value
