@@ -33,6 +33,8 @@ from extractor.functions.signatures import (
     NOT_DETERMINISTIC,
     BoundFunction,
     Form,
+    ListUse,
+    WatchedList,
     like_default,
 )
 from realram.errors import Fault, SourceError
@@ -53,6 +55,9 @@ class Mode(NamedTuple):
 
     form: Form
     rebound: bool  # whether the libraries have stand-ins; if not, arrays are NumPy's, of objects
+
+
+_ON_LIST, _ON_ARRAY = Mode(Form.LIST, True), Mode(Form.ARRAY, True)
 
 
 class TracedCalls:
@@ -88,7 +93,10 @@ class TracedCalls:
             function = copy(bound.function)
             keywords = copy(bound.values) | bound.free_arguments(reals[bound.n :], parameter)
             if bits is None:
-                value = mode.form.call(function, reals[: bound.n], keywords, to_array)
+                variables = reals[: bound.n]
+                if mode == _ON_LIST and Form.ARRAY in bound.forms:
+                    variables = WatchedList(variables, call.list_uses)
+                value = mode.form.call(function, variables, keywords, to_array)
             else:
                 value = mode.form.call(function, bits, keywords, lambda x: copy(np.array(x)))
             return node_of(call, one_number(value, SCALAR_TYPES))
@@ -117,6 +125,16 @@ class TracedCalls:
                 suitable = not isinstance(error.__cause__, TypeError | AttributeError)
                 failures.append(((mode.rebound, call.operations, suitable), call, error))
                 continue
+            if call.list_uses and _ON_ARRAY in self.modes:
+                other = self.recording(point, *options)
+                if (its_result := self._result_or_none(other, _ON_ARRAY)) is None:
+                    pass
+                elif ListUse.MEANT_FOR_ARRAY in call.list_uses:
+                    mode, call, result = _ON_ARRAY, other, its_result
+                elif call.tape.value(result) != other.tape.value(its_result):
+                    raise self._bound.refusal(AMBIGUOUS)
+                else:
+                    self.inspects = True  # the two may still part at a corner, with no comparison
             if not call.tape.assumes_zeros:
                 if not self._is_checked:
                     self._check_floats(mode, call, result)
@@ -128,6 +146,14 @@ class TracedCalls:
             with suppress(ComputationError):
                 failure.trace = call.trace(ZERO, self._bound.variables)
         raise failure
+
+    def _result_or_none(self, call: Recording, mode: Mode) -> int | None:
+        try:
+            return self.call(call, mode)
+        except (Fault, SourceError) as error:
+            if error.limit:
+                raise
+            return None
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -158,6 +184,9 @@ class TracedCalls:
             except (Fault, SourceError) as error:
                 if error.limit:
                     raise
+        both = _ON_LIST in outcomes and _ON_ARRAY in outcomes
+        if both and ListUse.MEANT_FOR_ARRAY in outcomes[_ON_LIST][0].list_uses:
+            del outcomes[_ON_LIST]
         if not outcomes:
             return []
         mode, (call, result, graph) = next(iter(outcomes.items()))

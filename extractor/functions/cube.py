@@ -21,7 +21,7 @@ from extractor.functions.calls import Mode, TracedCalls
 from extractor.functions.constants import is_rounded
 from extractor.functions.diagrams import Bits, Diagram, Leaf, decision_diagram
 from extractor.functions.places import Watch
-from extractor.functions.plain import PlainCalls, sample_corners
+from extractor.functions.plain import PlainCalls, differ, largest, sample_corners
 from extractor.functions.signatures import AMBIGUOUS, NOT_DETERMINISTIC, BoundFunction, Form
 from realram.errors import Fault, SourceError
 from realram.trace import Extension, Relation, Trace
@@ -29,7 +29,6 @@ from realram.trace import Extension, Relation, Trace
 # Exact values in place of rounded floats are worth as long as the verifier takes, and a traced
 # call takes this long before its first step. So they cover up to 12 variables.
 _EXACT_WORK, _TRACED_CALL_WORK = 2 * SECOND, 300
-_ROUNDING = fmpq(1, 10**9)  # lists and arrays may add floats in other orders
 # Free parameters are moved by random factors of about e to these powers: from next to the defaults,
 # which may be a tie, to far away.
 _SPREADS = 0.01, 0.3, 1, 5
@@ -48,6 +47,7 @@ class Extended:
 
     def __init__(self, bound: BoundFunction, calls: TracedCalls) -> None:
         self._bound, self._calls = bound, calls
+        self._scale: fmpq | None = None  # as in `PlainCalls`
         self.name, self.variables, self.parameters = bound.name, bound.variables, bound.parameters
 
     def extension(self, budget: Work | None = None) -> Extension:
@@ -75,12 +75,13 @@ class Extended:
             first, *others = plain.choose_forms(samples)
             if first != [*map(plain.outcome, samples)]:
                 raise bound.refusal(NOT_DETERMINISTIC)
-            if any(map(_differ, others, repeat(first))):
+            if any(map(differ, others, repeat(first))):
                 raise bound.refusal(AMBIGUOUS)
             if plain.uses_numpy and not plain.makes_text:
                 on_floats = [plain.outcome([*map(float, sample)]) for sample in samples]
-                if _differ(first, on_floats):
+                if differ(first, on_floats):
                     raise bound.refusal(_TRUNCATING)
+            self._scale = plain.scale
             if plain.forms[0] is not Form.LIST:
                 return plain.forms, False
             with suppress(Exception):
@@ -116,7 +117,16 @@ class Extended:
     def _of_plain_calls(self, budget: Work | None) -> Extension:
         bound, (forms, _) = self._bound, self._forms
         with PlainCalls(bound, (), forms) as plain:
-            diagram = self._diagram([partial(plain.call, form) for form in forms], plain, budget)
+            plain.scale = self._scale
+
+            def call(bits: Any) -> Any:
+                if type(bits) is not Bits:
+                    return plain.value(bits)
+                result = plain.call(Form.LIST, bits)
+                is_doubtful = bits.uses and plain.scale is not None
+                return plain.value(bits.read_all()) if is_doubtful else result
+
+            diagram = self._diagram([call], plain, budget)
         if rounded := next(filter(is_rounded, diagram.leaves), None):
             if (exact := self._without_rounding(diagram)) is not None:
                 diagram = exact
@@ -132,7 +142,7 @@ class Extended:
         It is None if that costs too much, or the function cannot be traced, or gives other values.
         """
         n, mode, works = self._bound.n, Mode(self._forms[0][0], True), []
-        scale = max(abs(to_rational(each)) for each in rounded.leaves)
+        scale = largest(rounded.leaves)
 
         def leaf(bits: Sequence[int]) -> fmpq:
             call = self._calls.recording([*map(fmpq, bits)], tracing=False)
@@ -140,7 +150,7 @@ class Extended:
             works.append(_TRACED_CALL_WORK + call.work)
             if sum(works) / len(works) * 2**n > _EXACT_WORK:
                 raise LimitError("the traced calls take too long")
-            if abs(value - to_rational(rounded.value(bits))) > _ROUNDING * scale:
+            if differ([value], [rounded.value(bits)], scale):
                 raise ComputationError("the traced call gives another value")
             return value
 
@@ -171,9 +181,3 @@ class Extended:
                 other = self.trace([*trace.point[: bound.n], *moved])
                 if not identical(trace.arithmetic, other.arithmetic):
                     raise bound.refusal("gives other polynomials at other values of its parameters")
-
-
-def _differ(outcomes: list[Any], others: list[Any]) -> bool:
-    pairs = [pair for pair in zip(outcomes, others, strict=True) if None not in pair]
-    scale = max((abs(to_rational(each)) for pair in pairs for each in pair), default=0)
-    return any(abs(to_rational(a) - to_rational(b)) > _ROUNDING * scale for a, b in pairs)

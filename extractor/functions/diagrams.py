@@ -21,6 +21,7 @@ from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.settings import limit_error, random_source, settings
+from extractor.functions.signatures import ListUse, WatchedList
 
 Path = dict[int, int]  # the bits read so far, by variable, in the order of reading
 Leaf = Callable[[Sequence[int]], Hashable]  # the function's result on some bits
@@ -41,11 +42,13 @@ class Bits(UserList[int]):
     def __init__(self, n: int, path: Path) -> None:
         self._indices, self._path = range(n), path
         self._whole: list[int] | None = None
+        self.uses: set[ListUse] = set()  # as for a `WatchedList`; any use of the whole list counts
 
     @property
     def data(self) -> list[int]:  # type: ignore[override]
         if self._whole is None:
             self._whole = self.read_all()
+            self.uses.add(ListUse.AMBIGUOUS)
         return self._whole
 
     @property  # type: ignore[misc]
@@ -64,7 +67,7 @@ class Bits(UserList[int]):
             return self._whole[index]
         chosen = self._indices[index]
         if isinstance(chosen, range):
-            return [self._path.setdefault(each, 0) for each in chosen]
+            return WatchedList([self._path.setdefault(each, 0) for each in chosen], self.uses)
         return self._path.setdefault(chosen, 0)
 
     def __iter__(self) -> Iterator[int]:

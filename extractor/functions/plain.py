@@ -1,7 +1,7 @@
 """Calls of a function on plain numbers, as its author would make them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import product
 from types import FrameType
@@ -15,12 +15,20 @@ from circuits.support.rationals import to_rational
 from circuits.support.settings import random_source, settings
 from extractor.functions.constants import NUMBER_TYPES
 from extractor.functions.places import LINE_STEPS, Stop, Watch, described, sites_of
-from extractor.functions.signatures import BoundFunction, Form, plain_parameter
-from realram.errors import Fault
+from extractor.functions.signatures import (
+    AMBIGUOUS,
+    BoundFunction,
+    Form,
+    ListUse,
+    WatchedList,
+    plain_parameter,
+)
+from realram.errors import Fault, SourceError
 
 # Work, in microseconds: of one call, of a line of plain Python, of a line in code that uses NumPy,
 # and of a call of a library's Python function.
 _CALL_WORK, _LINE_WORK, _NUMPY_LINE_WORK, _LIBRARY_WORK = 2, 0.05, 1, 0.3
+_ROUNDING = fmpq(1, 10**9)  # of the largest result: two calls may add floats in other orders
 _TEXT_NAMES = {"str", "repr", "format", "join", "tobytes"}  # with these, 1 and 1.0 rightly differ
 _SAMPLED_CORNERS = 16  # enough to tell a function's usual work, and the form that suits it
 
@@ -48,6 +56,8 @@ class PlainCalls(Watch):
         """`free` has the values of the free parameters."""
         super().__init__(bound.code)
         self.forms, self._function = list(forms), bound.function
+        self._bound = bound
+        self.scale: fmpq | None = None  # of typical results; it is set if the list is watched
         self._keywords = bound.values | bound.free_arguments(free, plain_parameter)
         self.lines_a_call = settings().max_steps / LINE_STEPS
         self._calls, self._names_numpy, self.makes_text = 0, False, False
@@ -97,35 +107,65 @@ class PlainCalls(Watch):
 
     def value(self, numbers: Sequence[Any]) -> Any:
         """The result in the first form that works, or else the first form's exception."""
-        failure = None
+        failures, uses = [], set[ListUse]()
         for form in self.forms:
+            watched = form is Form.LIST and self.scale is not None
             try:
-                return self.call(form, list(numbers))
+                result = self.call(form, WatchedList(numbers, uses) if watched else list(numbers))
             except Exception as error:
                 if getattr(error, "limit", None):
                     raise
-                failure = failure or error
-        assert failure
-        raise failure
+                failures.append(error)
+                continue
+            if watched and uses and (other := self.outcome([*numbers], Form.ARRAY)) is not None:
+                if ListUse.MEANT_FOR_ARRAY in uses:
+                    return other
+                if differ([result], [other], self.scale):
+                    raise self._bound.refusal(AMBIGUOUS)
+            return result
+        raise failures[0]
 
-    def outcome(self, numbers: Sequence[Any]) -> Any:
-        """The result, or None if the function fails. Raises `Fault` at the limit on steps."""
+    def outcome(self, numbers: Sequence[Any], form: Form | None = None) -> Any:
+        """The result, or None if the function fails. A limit or a refusal is raised."""
         try:
-            return self.value(numbers)
+            return self.call(form, numbers) if form else self.value(numbers)
         except Exception as error:
-            if getattr(error, "limit", None):
+            if getattr(error, "limit", None) or isinstance(error, SourceError):
                 raise
             return None
 
     def choose_forms(self, points: Sequence[Sequence[Any]]) -> list[list[Any]]:
-        """Keep the forms that fail at the fewest points, and return the outcomes of each."""
-        outcomes = {}
-        for form in list(self.forms):
-            self.forms = [form]
-            outcomes[form] = [*map(self.outcome, points)]
+        """Keep the forms that fail at the fewest points, and return the outcomes of each.
+
+        If both a list and an array work, and the code may mean an array, later calls watch the
+        list. Where its use would differ on an array, they try that too.
+        """
+        outcomes = {form: [self.outcome([*p], form) for p in points] for form in self.forms}
         failures = {form: sum(each is None for each in outcomes[form]) for form in outcomes}
         self.forms = [form for form in outcomes if failures[form] == min(failures.values())]
+        if self.forms[:2] == [Form.LIST, Form.ARRAY]:
+            uses: set[ListUse] = set()
+            for point in points:
+                self.outcome(WatchedList(point, uses), Form.LIST)
+            if ListUse.MEANT_FOR_ARRAY in uses:
+                del self.forms[0]
+            elif uses or self.uses_numpy:
+                self.scale = largest(outcomes[Form.LIST])
         return [outcomes[form] for form in self.forms]
+
+
+def largest(outcomes: Iterable[Any]) -> fmpq:
+    return max((abs(to_rational(each)) for each in outcomes if each is not None), default=fmpq(0))
+
+
+def differ(outcomes: Sequence[Any], others: Sequence[Any], scale: Any = 0) -> bool:
+    """Whether two lists of outcomes differ where both have a result, by more than rounding."""
+    pairs = [(a, b) for a, b in zip(outcomes, others, strict=True) if None not in (a, b) and a != b]
+    margin = _ROUNDING * largest([scale, *outcomes, *others]) if pairs else 0
+    return any(
+        abs(to_rational(a) - to_rational(b)) > margin * (float in (type(a), type(b)))
+        for a, b in pairs
+    )
 
 
 def corner_values(bound: BoundFunction, budget: Work) -> list[fmpq | float | None] | None:

@@ -81,6 +81,7 @@ class Recording(Watch):
         self._dispatch = dispatch
         self.operations = 0
         self.inspects = False  # whether the code may have looked at a real's type or text
+        self.list_uses: set[Any] = set()  # for a `WatchedList` of the variables
         self.determinants: list[int] = []  # the size of each one taken
         self.roundings: dict[Site, float] = {}  # the first rounded float that each site brought in
         self.constant_values = {ZERO: fmpq(0), ONE: fmpq(1)}  # by node

@@ -6,6 +6,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property, partial
 from itertools import islice
+from numbers import Integral, Number
 from types import CodeType
 from typing import Any
 
@@ -45,6 +46,47 @@ class Form(Enum):
         if self is Form.ARGUMENTS:
             return function(*numbers, **keywords)
         return function(to_array(numbers) if self is Form.ARRAY else numbers, **keywords)
+
+
+class ListUse(Enum):
+    """An operator on a list of variables that would mean something else on an array."""
+
+    AMBIGUOUS = auto()  # such as `x + x`, `2 * x` or `x == [0, 1]`
+    MEANT_FOR_ARRAY = auto()  # `x == 1`, which on a list is False whatever it holds
+
+
+def _watched_operator(name: str, operand: Any) -> Callable[["WatchedList", Any], Any]:
+    def method(self: "WatchedList", other: Any) -> Any:
+        if isinstance(other, operand):
+            self.uses.add(ListUse.AMBIGUOUS)
+            return other + list(self) if name == "__radd__" else getattr(list, name)(self, other)
+        if name == "__iadd__" and not isinstance(other, np.ndarray):
+            return list.__iadd__(self, other)  # it takes any iterable
+        if name in ("__eq__", "__ne__") and isinstance(other, Number | np.bool_):
+            self.uses.add(ListUse.MEANT_FOR_ARRAY)
+        return NotImplemented
+
+    return method
+
+
+class WatchedList(list[Any]):
+    """A list that adds to `uses` how it and its slices are used."""
+
+    def __init__(self, items: Iterable[Any], uses: set[ListUse]) -> None:
+        super().__init__(items)
+        self.uses = uses
+
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return WatchedList(item, self.uses) if isinstance(index, slice) else item
+
+    def copy(self) -> "WatchedList":
+        return self[:]
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "radd", "iadd", "mul", "rmul", "imul"):
+    _operand = Integral if "mul" in _name else list
+    setattr(WatchedList, f"__{_name}__", _watched_operator(f"__{_name}__", _operand))
 
 
 class BoundFunction:

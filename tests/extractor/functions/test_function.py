@@ -22,6 +22,7 @@ from sympy.polys.matrices.dense import ddm_berk, ddm_irref
 
 import extractor
 from circuits import configured
+from circuits.support.cost import using
 from circuits.support.errors import InputError
 from circuits.support.rationals import to_fraction
 from extractor.functions import Function, load_function
@@ -149,6 +150,40 @@ def test_the_argument_is_what_the_function_needs():
         value(lambda x: np.prod(x[:1] + x[1:]))
     with pytest.raises(InputError, match="takes 2 arguments"):
         value(lambda x, y: x)
+
+
+RATES, PATTERN = np.array([0.2, 0.7, 0.5, 0.9]), [1, 0, 1, 1, 0, 0, 1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "n", "mass"),
+    [
+        (lambda x: np.prod(np.where(x == 1, RATES, 1 - RATES)), 4, 1),
+        (lambda x: np.sum(x[1:] != 0) * x[0], 3, 4),
+        (lambda x: int(np.sum(x == 1) == 9), 10, 10),
+        (lambda x: np.sum(x[1:] == 1) if sum(x) == 1 else 0, 12, 11),
+    ],
+)
+def test_comparing_the_argument_with_a_number_means_an_array(function, n, mass):
+    for strategy in ("corners", "tree"):
+        with using(python_cube=strategy):
+            assert extractor.model(function, n, domain="cube").mar() == pytest.approx(mass)
+    with pytest.raises(extractor.Refuted):
+        extractor.model(function, n)
+
+
+@pytest.mark.parametrize("domain", ["all", "cube"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: int(np.sum(x == PATTERN) == 9),
+        lambda x: np.max(x + x) * all(x[i] == bit for i, bit in enumerate(PATTERN)),
+        lambda x: (2 * x)[0] if x[0] == x[1] == 1 else x[0],
+    ],
+)
+def test_lists_and_arrays_must_agree_at_the_corners_too(function, domain):
+    with pytest.raises(SourceError, match="annotate its parameter"):
+        extractor.model(function, 10, domain=domain)
 
 
 def swallowing(x):
