@@ -77,7 +77,7 @@ def _share_of_extraction(n: int, work: Callable[[Graph, Graph, int], object]) ->
 
 def _search(circuit: Graph, trace: Graph, textbook_gates: int) -> object:
     # The choice of plans makes this call before it has counted the series, from about this guess.
-    return roabp_plan(trace, textbook_gates // 12)
+    return roabp_plan(trace, textbook_gates // 8)
 
 
 def _digits(circuit: Graph, trace: Graph, textbook_gates: int) -> object:

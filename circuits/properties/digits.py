@@ -103,13 +103,17 @@ def _sample(variable_count: int) -> Array:
     """
     source = random_source("float digits")
     odd = np.arange(variable_count) % 2
-    # Each random corner has its own share of ones, so that light and heavy corners both occur.
-    shares = np.linspace(0, 1, _RANDOM_CORNERS + 2)[1:-1, None]
-    random = source.random((_RANDOM_CORNERS, variable_count)) < shares
+    random = _random_corners(source, _RANDOM_CORNERS, variable_count)
     corners = np.vstack((0 * odd, 0 * odd + 1, odd, 1 - odd, random))
     # Round numbers such as 1/2 are left out: floats hold them exactly, and poles often lie there.
     uneven = np.flatnonzero(np.gcd(np.arange(_GRID), _GRID) == 1)
     return np.vstack((corners * _GRID, source.choice(uneven, (_INNER_POINTS, variable_count))))
+
+
+def _random_corners(source: np.random.Generator, count: int, variable_count: int) -> Array:
+    """Each corner has its own share of ones, so that light and heavy corners both occur."""
+    shares = np.linspace(0, 1, count + 2)[1:-1, None]
+    return (source.random((count, variable_count)) < shares).astype(np.int64)
 
 
 def _round_points(graph: Graph) -> Array:
@@ -121,7 +125,7 @@ def _round_points(graph: Graph) -> Array:
     if n < count.bit_length():
         corners = np.arange(1 << n)[:, None] >> np.arange(n) & 1
     else:
-        corners = source.random((count, n)) < np.linspace(0, 1, count)[:, None]
+        corners = _random_corners(source, count, n)
     constant = np.outer([_GRID // 4, _GRID // 2, 3 * _GRID // 4], np.ones(n, int))
     halves = source.integers(3, size=(count // 8, n)) * (_GRID // 2)
     return np.vstack((constant, halves, corners * _GRID))

@@ -20,6 +20,7 @@ from circuits.support.kernels import Array
 Letter = tuple[fmpq, fmpq]  # (u, v) takes a layer A + x·B to the matrix u·A + v·B
 _AT_0, _AT_1, _SLOPE = (fmpq(1), fmpq(0)), (fmpq(1), fmpq(1)), (fmpq(0), fmpq(1))
 _AT_HALF = fmpq(1), fmpq(1, 2)
+_TINY_TABLE = 32  # entries: all bases together take a millisecond
 
 
 class Direction(Enum):
@@ -55,11 +56,14 @@ def bases_for(layers: Sequence[Array]) -> list[Basis]:
     slope_first = [(_SLOPE, _AT_0), (_SLOPE, _AT_1)]
     directions = Direction.BACKWARD, Direction.FORWARD
     found = [Basis(*pair) for pair in product(common + slope_first, directions)]
-    found += [Basis(*pair, by_letter=True) for pair in product(slope_first, directions)]
+    found += [Basis(*rule) for rule in product(slope_first, directions, [True])]
     sizes = [layer.size for layer in layers]
-    if 4 * max(sizes) >= sum(sizes):  # as it is where widths double up to a peak
-        return [Basis(letters, Direction.INWARD) for letters in common[:2]] + found
-    return found
+    inward = [Basis(letters, Direction.INWARD) for letters in common[:2]]
+    # If the widths double all the way to the middle, no state depends on the others, and no choice
+    # of states leaves fewer entries than the table of p has. A tiny table tries all the same.
+    if max(sizes) == 2 ** len(layers) > _TINY_TABLE:
+        return inward
+    return inward + found if 4 * max(sizes) >= sum(sizes) else found  # only a peak needs them
 
 
 def canonical_work(widths: Sequence[int], count: int) -> Work:
