@@ -41,13 +41,15 @@ ALGORITHMS = {
     "gram_schmidt": 60,
     "hidden_factor": 256,
     "hugin": 255,
-    "kalman": 200,
+    "kalman_filter": 200,
     "leverrier": 12,
     "mean_value_analysis": 100,
+    "mixture": 24,
     "newton_identities": 100,
     "pfaffian": 14,
     "sherman_morrison": 100,
     "star_mesh": 14,
+    "tree_elimination": 200,
     "tree_matchings": 1000,
 }
 GOAL = 4  # times the hand-made circuit

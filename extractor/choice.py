@@ -21,7 +21,7 @@ from circuits.support.rationals import Point
 from circuits.support.settings import limit_error, settings
 from circuits.support.wording import option
 from extractor.compensation import GROWTH, compensated
-from extractor.determinants import determinant_plans, most_rows
+from extractor.determinants import determinant_plans, most_rows, predicted_gates
 from extractor.divisions import plan as divisions
 from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
 from extractor.divisions.points import central_points, expansion_points, is_pole
@@ -31,7 +31,7 @@ from extractor.roabp import roabp_plan
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
-STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant")
+STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces")
 
 # The degree of a graph without division is read from its leading terms, in one pass. That is
 # quicker than interpolating the trace unless the circuit is several times larger.
@@ -50,6 +50,9 @@ _REPLANNED = 2
 # Plans lose similar numbers of digits. So compensation, which is slow to build and test, is tried
 # only on those within this factor of the smallest.
 _COMPENSATED_WITHIN = 4
+# Pieces are planned apart, and cannot share gates. Many of them, such as a matrix's cofactors, come
+# from one computation, for which a single set of series is smaller.
+_MOST_PIECES = 16
 
 
 class ExpansionAtPole(InputError):
@@ -158,12 +161,16 @@ def _offer_all(contest: Contest, graphs: Sequence[Graph], values: Point | None) 
     if not first.is_settled() and contest.only is None:
         guess = min(guess, textbook_size(first.graph, first.degree) // _BELOW_TEXTBOOK)
     _offer_from_values(contest, first, guess, work, values)
+    if contest.admits("pieces") and contest.best is leader and not first.is_settled():
+        _offer_pieces(contest, first)
     rebuilt = contest.best
     first.offer_series()
     if not first.is_settled() and (rebuilt is leader or contest.best is not rebuilt):
         more = min(_SECOND_WORK_PER_GATE * contest.budget, _MOST_WORK)
         if contest.budget > _MISJUDGED * guess or more > _MISJUDGED * work:
             _offer_from_values(contest, first, contest.budget, max(work, more), values)
+    if contest.best is None and contest.only is None and values is None:
+        contest.refuse(predicted_gates(first.graph, first.degree) or 0)
     return source if contest.best is leader else 0
 
 
@@ -192,6 +199,23 @@ def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:
     if planner.contest.best is leader and not planner.is_settled():
         for cut in divisions.cuts(planner.graph, most_rows(budget), planner.bound):
             yield from map(cut.plan, determinant_plans(cut.outer, budget - cut.inner.gates))
+
+
+def _offer_pieces(contest: Contest, planner: Planner) -> None:
+    """Where the output is a sum or product of polynomials, as in a mixture, plan each by itself."""
+    graph, nodes = planner.graph, planner.pieces()
+    if not 0 < len(nodes) <= _MOST_PIECES or graph.output in nodes:
+        return
+    circuits, methods, budget = [], [], contest.budget
+    for node in nodes:
+        part = Contest(budget)
+        _offer_all(part, [graph.select(node)], None)
+        if part.best is None:
+            return
+        circuits.append(part.best.graph)
+        methods.append(part.best.method)
+        budget -= part.best.gates
+    planner.offer_assembled(circuits, f"in pieces: {'; '.join(dict.fromkeys(methods))}")
 
 
 def _without_dividing_parameters(contest: Contest, graph: Graph, plan: Plan) -> Plan | None:

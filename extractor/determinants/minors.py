@@ -47,6 +47,10 @@ class NoKernel(Exception):
     """The values are not those of a read-once determinant whose kernel can be found."""
 
 
+class TooManyRows(NoKernel):
+    """The values fit a kernel so far, but its rank is higher than was allowed."""
+
+
 class Cross(NamedTuple):
     """Column and row `index` of a kernel."""
 
@@ -68,13 +72,18 @@ class Block(NamedTuple):
 class Kernels:
     """The kernel of a graph's polynomial at one random point, modulo any prime."""
 
-    def __init__(self, graph: Graph, degree: int) -> None:
-        self.degree = degree
+    def __init__(self, graph: Graph, most_rows: int) -> None:
+        self.most_rows = most_rows
         self.slopes = gradient(graph, np.arange(graph.variable_count))
         source = random_source("kernel", graph.digest)
         self.point = source.integers(1 << _COORDINATE_BITS, size=graph.variable_count)
         self._shifts: list[Shift] = []  # those that the last prime needed
         self._orientations: dict[Shift, fmpq] = {}
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the kernels found so far can be scaled to be symmetric."""
+        return not self._orientations
 
     def blocks(self, prime: int) -> list[Block]:
         """Raises `NoKernel`."""
@@ -85,7 +94,7 @@ class Kernels:
                 known.update(self._diagonals([shift], prime))
             return known[shift]
 
-        blocks, rows_left = [], self.degree
+        blocks, rows_left = [], self.most_rows
         remaining = np.flatnonzero(diagonals(()) != 0)
         try:
             while len(remaining):
@@ -213,7 +222,7 @@ class _Factor:
         while len(pivots := np.flatnonzero(left != 0)):
             j, k = int(pivots[0]), len(crosses)
             if k == most:
-                raise NoKernel
+                raise TooManyRows
             crosses.append(self._cross(crosses, j))
             lower[:, k] = (crosses[k].column - lower[:, :k] @ upper[j, :k]) * (1 / left[j])
             upper[:, k] = crosses[k].row - upper[:, :k] @ lower[j, :k]

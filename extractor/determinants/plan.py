@@ -21,7 +21,7 @@ from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, random_source
 from extractor.determinants.berkowitz import characteristic_polynomial
-from extractor.determinants.minors import Block, Kernels, NoKernel
+from extractor.determinants.minors import Block, Kernels, NoKernel, TooManyRows
 from extractor.divisions.simplify import simplify
 from extractor.plan import Plan
 
@@ -58,8 +58,27 @@ class Matrix(NamedTuple):
 
 
 def most_rows(budget: int) -> int:
-    """The most rows of a matrix whose determinant may fit: a symmetric one takes r⁴ / 4 gates."""
-    return isqrt(isqrt(4 * max(budget, 0)))
+    """The most rows of a matrix whose determinant may fit in `budget` gates."""
+    return isqrt(isqrt(4 * max(budget, 0))) + 1
+
+
+def predicted_gates(graph: Graph, degree: int) -> int | None:
+    """The size of the plan, judged from the kernel's first rows; None if there is no kernel."""
+    if graph.parameter_count or degree <= _LEAST_ROWS:
+        return None
+    kernels = Kernels(graph, _LEAST_ROWS)
+    try:
+        kernels.blocks(int(primes(1, graph.digest)[0]))
+    except TooManyRows:
+        return _gates_for(degree, kernels.is_symmetric) + degree**3 + 2 * graph.variable_count
+    except NoKernel:
+        pass
+    return None
+
+
+def _gates_for(rows: int, is_symmetric: bool) -> int:
+    """The leading term of the size of Berkowitz's circuit for a dense matrix."""
+    return (rows - 1) ** 4 // (4 if is_symmetric else 2)
 
 
 def determinant_plans(graph: Graph, budget: int) -> Iterator[Plan]:
@@ -79,7 +98,7 @@ def determinant_plans(graph: Graph, budget: int) -> Iterator[Plan]:
     if degree is None or degree < _LEAST_ROWS:
         return
     try:
-        for matrices in _exact_matrices(graph, degree):
+        for matrices in _exact_matrices(graph, degree, budget):
             with configured(max_gates=4 * budget):  # so that a circuit just too large is measured
                 circuit = _circuit(graph, matrices)
             if not identical(graph, circuit):
@@ -90,7 +109,7 @@ def determinant_plans(graph: Graph, budget: int) -> Iterator[Plan]:
         return
 
 
-def _exact_matrices(graph: Graph, degree: int) -> Iterator[list[Matrix]]:
+def _exact_matrices(graph: Graph, degree: int, budget: int) -> Iterator[list[Matrix]]:
     """The factors in each form, as soon as there are enough primes to give its entries."""
     kernels = Kernels(graph, degree)
 
@@ -108,7 +127,8 @@ def _exact_matrices(graph: Graph, degree: int) -> Iterator[list[Matrix]]:
         return np.array(lanes, np.float64).T
 
     first = int(primes(1, graph.digest)[0])
-    if not _fits(graph, kernels.point, pencils(first), first):
+    least = sum(_gates_for(len(p.constant), kernels.is_symmetric) for p in pencils(first))
+    if least > budget or not _fits(graph, kernels.point, pencils(first), first):
         return
     shapes = {centre: [_form(p, centre, first) for p in pencils(first)] for centre in _CENTRES}
     searches = {

@@ -22,7 +22,6 @@ from circuits.support.progress import progress
 from extractor.divisions.factors import UNIT, FactorBase, Gate, Summand, Term
 from extractor.divisions.monomials import EMPTY
 from extractor.divisions.strassen import Annotated
-from extractor.plan import TooLarge
 
 _WORK_PER_NODE = 15  # measured on rescaled recurrences
 # A gate on long products stores a few paths of depth log n. Products that differ everywhere store
@@ -64,10 +63,10 @@ def cancelling_work(graph: Graph) -> Work:
     return _WORK_PER_NODE * len(graph)
 
 
-def with_exact_quotients(graph: Graph, degree: int, bound: int, budget: int) -> Annotated | None:
+def with_exact_quotients(graph: Graph, degree: int, bound: int, budget: float) -> Annotated | None:
     """Like `cancelled` for a polynomial of this degree, but also divide factor by factor.
 
-    Raises `TooLarge` once the quotients' series are forecast to take more than `budget` gates.
+    It also gives up once the quotients' series are forecast to take more than `budget` gates.
     """
     # A dividend is a sum of products of a few polynomials, each of about the output's degree.
     canceller = _Canceller(graph, bound, min(bound, 4 * degree + 16))
@@ -108,8 +107,8 @@ class _Canceller:
                 if base.monomials.size > _ENTRIES_PER_NODE * (start + _BATCH):
                     raise _Growing
                 estimates.append(base.series_estimate)
-                if (forecast := _forecast(estimates, len(order))) > budget:
-                    raise TooLarge(int(forecast))
+                if _forecast(estimates, len(order)) > budget:
+                    raise _Growing
                 advance(len(nodes))
         return self.node(terms[graph.output])
 

@@ -25,9 +25,10 @@ from circuits.ir.folding import has_constant_gates
 from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV, VAR, is_additive, is_multiplicative
 from circuits.properties.degrees import degree as true_degree
+from circuits.support.cost import SECOND
 from circuits.support.kernels import Array
 from circuits.support.rationals import Point
-from extractor.divisions.cancel import cancelled, with_exact_quotients
+from extractor.divisions.cancel import cancelled, cancelling_work, with_exact_quotients
 from extractor.divisions.points import central_points, expansion_points
 from extractor.divisions.quotients import divide_hidden_factors, share_quotients
 from extractor.divisions.simplify import fold_constants, simplify
@@ -120,18 +121,19 @@ class Planner:
         if self.is_settled():
             return
         graph, contest = self.graph, self.contest
-        exact = None
-        with contest.attempt():
-            exact = with_exact_quotients(graph, self.degree, self.bound, contest.budget)
+        # While no plan fits, a small graph is followed to its end, so that a refusal has its size.
+        is_counted = contest.best is None and cancelling_work(graph) <= SECOND
+        budget = np.inf if is_counted else contest.budget
+        exact = with_exact_quotients(graph, self.degree, self.bound, budget)
         if exact is not None and contest.admits("quotients"):
             for source in filter(None, (divide_hidden_factors(exact), exact)):
                 if not self.is_settled():
                     self._offer_truncations(
-                        share_quotients(source), "series for exact quotients only"
+                        find_polynomials(share_quotients(source), self.bound),
+                        "series for exact quotients only",
                     )
         if contest.admits("series") and not self.is_settled():
-            whole = Annotated.pruned(graph, graph.output, {graph.output: self.degree})
-            self._offer_truncations(whole, "series truncated at the true degree")
+            self._offer_truncations(self._whole, "series truncated at the true degree")
         for form in [graph] if exact is None else [graph, exact.graph]:
             if contest.admits("subset") and not self.is_settled():
                 self._offer_subset(form)
@@ -142,6 +144,26 @@ class Planner:
         """Whether the best plan so far is too small for series to beat."""
         best = self.contest.best
         return best is not None and best.gates <= _SETTLED * self.graph.gates
+
+    def pieces(self) -> Array:
+        """The polynomials that need series, of which the output is made by sums and products."""
+        return least_orders(self._whole, self.bound).summed
+
+    def offer_assembled(self, circuits: list[Graph], method: str) -> None:
+        """Offer the graph with a circuit in place of each of its `pieces`."""
+        builder, graph = Builder.like(self.graph), self.graph
+        replaced = np.where(least_orders(self._whole, self.bound).copied, -1, ZERO)
+        replaced[self.pieces()] = [builder.include(circuit)[circuit.output] for circuit in circuits]
+        self._offer_copy(
+            builder.finish(builder.include(graph, replaced=replaced)[graph.output]), method
+        )
+
+    @cached_property
+    def _whole(self) -> Annotated:
+        graph = self.graph
+        return find_polynomials(
+            Annotated.pruned(graph, graph.output, {graph.output: self.degree}), self.bound
+        )
 
     def _can_copy(self, graph: Graph) -> bool:
         return bool(np.isfinite(copied_degrees(graph, bound=self.bound)[graph.output]))
@@ -155,7 +177,7 @@ class Planner:
         graph, contest = source.graph, self.contest
         if self._offer_copy(graph, "divisions cancelled"):
             return
-        orders = least_orders(find_polynomials(source, self.bound), self.bound)
+        orders = least_orders(source, self.bound)
         points = expansion_points(graph)
         if contest.judge is not None:  # the smallest may be turned down, so offer more
             points += [point for point in central_points(graph) if point not in points]

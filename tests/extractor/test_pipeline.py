@@ -5,8 +5,8 @@ import pytest
 
 import extractor
 import realram
+from circuits.ir.analyses import formal_degrees, longest_constant
 from circuits.ir.operations import CONST, is_gate
-from circuits.properties import formal_degrees, longest_constant
 from circuits.support.errors import InputError, LimitError
 from tests.extractor.disguises import Disguised
 

@@ -60,3 +60,36 @@ def test_a_syntactically_multilinear_circuit_is_smoothed():
     network = extractor.network(circuit)
     assert is_syntactically_multilinear(network.stored)
     assert network.gates <= 2 * circuit.gates
+
+
+def test_the_network_of_an_extracted_circuit_is_as_small_as_that_of_its_program():
+    program = realram.load("dpp").bind(n=12)
+    of_circuit = extractor.network(extractor.extract(program))
+    assert of_circuit.gates <= 1.1 * extractor.network(extractor.model(program)).gates
+
+
+@pytest.mark.parametrize("semantics", ["multilinear", "generating"])
+@pytest.mark.parametrize("make", [extractor.model, extractor.extract])
+def test_parameters_stay_free_and_semantics_are_followed(semantics, make):
+    source = """param real w = 2
+        input real x[3]
+        return (w + 1 / x[1] + w / x[0]) * x[0] * x[1] + x[2] / (1 + w) + 3"""
+    w = 5
+    terms = {(1, 1, 0): w, (1, 0, 0): 1, (0, 1, 0): w, (0, 0, 1): Fraction(1, 1 + w), (0, 0, 0): 3}
+    table = {
+        x: sum(c for m, c in terms.items() if all(map(int.__le__, m, x)))
+        if semantics == "multilinear"
+        else terms.get(x, 0)
+        for x in product((0, 1), repeat=3)
+    }
+    model = make(realram.parse(source), free=["w"], semantics=semantics)
+    network = extractor.network(model)
+    for x, f in table.items():
+        assert network.bind(w=w).mar("".join(map(str, x))) == f
+    for pairs in ([(2, 3), (1, 0), (0, 1)], [(1, 0), (0, 2), (5, 1)], [(0, 0), (1, 1), (4, 4)]):
+        for start in (model, network, extractor.network(network)):
+            result = extractor.updated(
+                start, weights=dict(zip(model.variables, pairs, strict=True))
+            )
+            for x, f in table.items():
+                assert result.bind(w=w).mar("".join(map(str, x))) == weighted_sum({x: f}, pairs)

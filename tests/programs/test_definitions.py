@@ -16,7 +16,7 @@ import realram
 from circuits.support.rationals import to_fraction, to_rational
 from realram.errors import Fault
 
-HAVE_POLES = {"continuant", "generating_circuit", "naive_bayes"}
+HAVE_POLES = {"continuant", "generating_circuit", "kalman", "naive_bayes", "rank_one"}
 DEFINITIONS = []
 
 
@@ -187,6 +187,25 @@ def determinant(n):
 @defines("permanent", sizes=(1, 2, 3))
 def permanent(n):
     return permutation_sum(n, lambda order: 1)
+
+
+@defines("kalman", sizes=(1, 5))
+def kalman(n):
+    """The position at time t is a sum of independent terms: the start, and each step's noise."""
+
+    def covariance(s, t):
+        noise = sum(Fraction(1, 3) + Fraction((s - k) * (t - k), 4) for k in range(min(s, t) + 1))
+        return 2 + (s + 1) * (t + 1) + noise
+
+    matrix = np.array([[covariance(s, t) + (s == t) for t in range(n)] for s in range(n)])
+    return {}, lambda x: minor(matrix, chosen(range(n), x))
+
+
+@defines("rank_one", sizes=(1, 5))
+def rank_one(n):
+    v = chances(n, 3)
+    gram = v @ v.T + np.eye(n, dtype=int)  # det(I + VᵀV) = det(I + VVᵀ)
+    return {"v": v}, lambda x: minor(gram, chosen(range(n), x))
 
 
 @defines("spanning_trees", sizes=(2, 4))
