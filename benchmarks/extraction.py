@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from functools import cache
+from functools import cache, partial
 
 from flint import fmpq
 
@@ -16,6 +16,7 @@ from circuits.evaluation.exact import exact_values
 from circuits.ir.operations import ADD, CONST, DIV, MUL, SUB, VAR, is_gate
 from circuits.support.rationals import to_rational
 from extractor.branch import generic_trace
+from extractor.divisions.cancel import cancelled
 from extractor.divisions.plan import textbook_plan
 from extractor.plan import Plan
 
@@ -23,10 +24,18 @@ _LARGE, _PEER_NODES = 33, 500_000  # the textbook circuit of this DPP has 10^7 g
 
 _ROUND_TRIP = """
 import circuits, extractor, realram, resource
-circuit = extractor.extract(realram.load("dpp").bind(n=40))
-circuit.save("dpp.circuit")
-assert circuits.load("dpp.circuit").vmar([2] * 40) == circuit.vmar([2] * 40)
+circuit = extractor.extract(realram.load({name!r}).bind(n={n}))
+circuit.save({path!r})
+assert circuits.load({path!r}).vmar([2] * {n}) == circuit.vmar([2] * {n})
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+_LEAVE_ONE_OUT = """
+param word n
+input real x[n]
+real all = 1; real sum
+for i in 0..n { all *= x[i] + 1 }
+for i in 0..n { sum += (i + 2) * (all / (x[i] + 1)) }
+return sum
 """
 
 
@@ -71,9 +80,9 @@ def _bytes_per_gate() -> Quantity:
     return Quantity(peak / gates, "bytes")
 
 
-def _round_trip_memory() -> Quantity:
+def _round_trip_memory(name: str, n: int) -> Quantity:
     with tempfile.TemporaryDirectory() as folder:
-        script = _ROUND_TRIP.replace('"dpp.circuit"', repr(folder + "/dpp.circuit"))
+        script = _ROUND_TRIP.format(name=name, n=n, path=f"{folder}/{name}.circuit")
         kilobytes = subprocess.check_output([sys.executable, "-c", script])
     return Quantity(int(kilobytes) / 1024, "MB")
 
@@ -90,9 +99,21 @@ def _verifying_over_building() -> Quantity:
     return Quantity(seconds["verify"] / (seconds["plan"] + seconds["build"]), "×")
 
 
-def _hmm_growth() -> Quantity:
-    programs = [realram.load("hmm").bind(n=n) for n in (100, 1000)]
+def _growth(name: str) -> Quantity:
+    programs = [realram.load(name).bind(n=n) for n in (100, 1000)]
     small, large = best_times([lambda p=p: extractor.extract(p) for p in programs])
+    return Quantity(large / small, "×")
+
+
+def _kalman_seconds(n: int) -> Quantity:
+    program = realram.load("kalman").bind(n=n)
+    return Quantity(best_times([lambda: extractor.extract(program)])[0], "s")
+
+
+def _cancelling_growth() -> Quantity:
+    programs = (realram.parse(_LEAVE_ONE_OUT).bind(n=n) for n in (2000, 20_000))
+    graphs = [generic_trace(program).arithmetic for program in programs]
+    small, large = best_times([partial(cancelled, graph) for graph in graphs])
     return Quantity(large / small, "×")
 
 
@@ -101,6 +122,21 @@ ROWS = [
     Row("Build it: peak memory per gate", _bytes_per_gate, limit=64),
     Row("Extract the DPP, n = 40", lambda: Quantity(sum(_stage_seconds().values()), "s")),
     Row("Extract it: verifying over planning and building", _verifying_over_building, limit=1),
-    Row("Extract, save and reload it: peak memory", _round_trip_memory, limit=3000),
-    Row("Extract the rescaled HMM: n = 1,000 over n = 100", _hmm_growth, limit=20),
+    Row(
+        "Extract, save and reload it: peak memory",
+        partial(_round_trip_memory, "dpp", 40),
+        limit=3000,
+    ),
+    Row("Extract the rescaled HMM: n = 1,000 over n = 100", partial(_growth, "hmm"), limit=20),
+    Row("Extract the Kalman filter, n = 100", partial(_kalman_seconds, 100)),
+    Row("Extract the Kalman filter, n = 1,000", partial(_kalman_seconds, 1000)),
+    Row(
+        "Extract, save and reload it, n = 100: peak memory",
+        partial(_round_trip_memory, "kalman", 100),
+    ),
+    Row(
+        "Extract, save and reload it, n = 1,000: peak memory",
+        partial(_round_trip_memory, "kalman", 1000),
+    ),
+    Row("Cancel a product's n uses: n = 20,000 over n = 2,000", _cancelling_growth, limit=20),
 ]
