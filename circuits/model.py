@@ -333,12 +333,19 @@ class Model:
         """Size, depth, degrees, longest constant, kinds of multilinearity, and digits in floats."""
         return describe(self.stored, self.table) | {"float_digits": self.float_digits()}
 
-    def widths(self) -> list[int | None]:
+    @property
+    def width_cap(self) -> int:
+        """The greatest width that `widths` looks for by default. It is lower for a huge model."""
+        from circuits.properties.widths import width_cap
+
+        return width_cap(min(self.graphs, key=len))
+
+    def widths(self, cap: int | None = None) -> list[int | None]:
         """The least width of a read-once branching program at each cut; None above the cap."""
         from circuits.properties.widths import least_widths
 
         self.require_multilinear()
-        return least_widths(min(self.graphs, key=len))
+        return least_widths(min(self.graphs, key=len), cap)
 
     def float_digits(self) -> int:
         """The digits that `stored` keeps in plain float64, at the worst of the points tried."""

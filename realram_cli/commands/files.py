@@ -23,8 +23,6 @@ def info(
     facts = dict(model.info())
     if model.semantics != Claim.semantics:
         facts["semantics"] = model.semantics
-    if widths:
-        facts["widths"] = model.widths()
     if polynomial:
         from circuits.formats.symbolic import polynomial_text
 
@@ -35,6 +33,10 @@ def info(
     if model.table.parameters:
         shapes = (f"{each.name}{list(each.shape) or ''}" for each in model.table.parameters)
         rows.append(("parameters", ", ".join(shapes)))
+    if widths:
+        found, cap = model.widths(), model.width_cap
+        facts |= {"widths": found, "width_cap": cap}
+        rows.append(("widths", " ".join(f">{cap}" if w is None else str(w) for w in found)))
     data = facts | {"names": model.variables, "parameters": model.parameters}
     return Answer(data | provenance(model), aligned(rows))
 
@@ -44,10 +46,6 @@ def _input_names(model: Any) -> list[str]:
 
 
 def _fact(key: str, value: object) -> str:
-    if isinstance(value, list):
-        from circuits.properties.widths import WIDTH_CAP
-
-        return " ".join(f">{WIDTH_CAP}" if width is None else str(width) for width in value)
     if value is None:
         return "too high to find"
     if isinstance(value, bool):
