@@ -38,11 +38,14 @@ STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces
 _DEGREE_FROM_CIRCUIT = 4
 # The series for a dense elimination take an eighth of the textbook size.
 _BELOW_TEXTBOOK = 8
-# The work allowed for a branching program. At first it is a few times that of cancelling, which
-# suffices for a width of 5 on 1,000 variables. If only series are left, it is ten times that of
-# building them, up to what one would wait for a refusal. A second try must double the first.
-_LEAST_WORK, _FIRST_WORK_PER_NODE = 0.1 * SECOND, 100
-_SECOND_WORK_PER_GATE, _MOST_WORK, _MISJUDGED = 5, 30 * SECOND, 2
+# The work allowed for a branching program. A wide polynomial uses very little of it. At first it is
+# what the command takes to start, and a few times the work of cancelling. That suffices for a width
+# of 5 on 1,000 variables.
+_LEAST_WORK, _FIRST_WORK_PER_NODE = 0.5 * SECOND, 100
+# If only series are left, a narrow program would be ten times smaller or more. That is worth twenty
+# times the work of building the series, up to what one would wait for a refusal.
+_SECOND_WORK_PER_GATE, _MOST_WORK = 10, 30 * SECOND
+_MISJUDGED = 2  # a second try repeats the first, so it must have at least twice the means
 # Above this degree in the parameters, one product of two series passes the default limit on gates.
 _HIGHEST_DEGREE = 1 << 13
 # A second round of series at least doubles a circuit, so it beats no plan within twice that.
@@ -166,9 +169,9 @@ def _offer_all(contest: Contest, graphs: Sequence[Graph], values: Point | None) 
     rebuilt = contest.best
     first.offer_series()
     if not first.is_settled() and (rebuilt is leader or contest.best is not rebuilt):
-        more = min(_SECOND_WORK_PER_GATE * contest.budget, _MOST_WORK)
+        more = work + min(_SECOND_WORK_PER_GATE * contest.budget, _MOST_WORK)
         if contest.budget > _MISJUDGED * guess or more > _MISJUDGED * work:
-            _offer_from_values(contest, first, contest.budget, max(work, more), values)
+            _offer_from_values(contest, first, contest.budget, more, values)
     if contest.best is None and contest.only is None and values is None:
         contest.refuse(predicted_gates(first.graph, first.degree) or 0)
     return source if contest.best is leader else 0
