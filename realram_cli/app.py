@@ -14,12 +14,12 @@ import typer
 from realram_cli.answers import Answer
 from realram_cli.commands import extraction, files, queries, running, sweeping
 from realram_cli.options import Common
-from realram_cli.process import PIPE_CLOSED
 from realram_cli.sources import Refusal
 from realram_cli.terminal import answers_apart, progress_display, say
 
 Command = Callable[..., Answer]
 
+PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 COMPILING = "compiling kernels for this machine; later runs start quickly"
 _FLAGS = {"variables": "--vars", "n": "--vars", "gates": "--draw-gates", "k": "-k"}
 COMMANDS: dict[str, Command] = {

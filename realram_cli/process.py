@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from realram_cli.terminal import say
 
-BAD_FILE, INTERNAL_ERROR, PIPE_CLOSED = 2, 70, 141
+BAD_FILE, INTERNAL_ERROR = 2, 70
 _SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
