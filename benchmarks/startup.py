@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
 from benchmarks.harness import Quantity, Row, best_times
 
@@ -44,6 +45,16 @@ def small_command(command: str) -> Quantity:
     return Quantity(ours / theirs, "×")
 
 
+def first_command() -> Quantity:
+    """With no compiled kernel, against the same command afterwards."""
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "realram_cli", "extract", "dpp"]
+        environment = ENVIRONMENT | {"NUMBA_CACHE_DIR": folder}
+        run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+        cold = timeit(run, number=1)
+        return Quantity(cold, "s", *best_times([run]))
+
+
 COMMANDS = [
     "run figure2 --at 1,0,1",
     "mar CIRCUIT",
@@ -55,3 +66,4 @@ ROWS = [
     Row(f"Start-up: `realram {command}`", partial(small_command, command), "bare Numba", limit=1.6)
     for command in COMMANDS
 ]
+ROWS.append(Row("The first `realram extract dpp`", first_command, "the same, warm", target=0.1))
