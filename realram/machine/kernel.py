@@ -11,8 +11,8 @@ import numpy as np
 from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import DIV
 from circuits.support.kernels import Array, inlined, lean_kernel
-from realram.machine.hints import keep_branch
 from realram.machine.instructions import GATES, OPERANDS, Op
+from realram.machine.intrinsics import keep_branch
 from realram.machine.reals.signs import judge, sign
 from realram.machine.reals.store import LOGGED, ROOM, SIZE, Store, append, cast
 from realram.trace import Relation

@@ -6,23 +6,22 @@ into a high and a low digit by a fused multiply-add, and 32 such digits still ad
 float. So one round of carries is enough.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
 from flint import fmpq
 
-from circuits.domains.balls import INFLATION, TINY
-from circuits.ir.operations import CONST, DIV, MUL, SUB, is_gate
+from circuits.domains.balls import INFLATION, TINY, product_radius
+from circuits.ir.operations import CONST, DIV, SUB, is_gate, is_multiplicative
 from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
 from circuits.support.vectors import fma, rint
-from realram.machine.hints import keep_apart
+from realram.machine.intrinsics import keep_apart
 from realram.machine.reals.store import BALL_OFFSET, BALLS, OVERHEAD, SIZE, Store
 
 # Digits. The shortest row fills a cache line, each is about twice the last, and with more than the
 # longest a radius would underflow.
 LENGTHS = (6, 11, 20)
-SCRATCH_ROWS = 4
+SCRATCH_ROWS = 5
 HEAD = 2
 _EXPONENT, _RADIUS = range(HEAD)
 _BITS = 48
@@ -71,9 +70,26 @@ def _below(ball: Array) -> float:
 
 
 @inlined
-def _normalise(length: int, columns: Array, exponent: float, radius: float, out: Array) -> None:
+def _head(length: int, exponent: float, radius: float) -> tuple[float, float]:
+    """The exponent, kept within range, and the radius with the dropped digits added."""
+    if abs(exponent) > _FAR:
+        exponent, radius = (_FAR, np.inf) if exponent > 0 else (-_FAR, radius + _BASE)
+    return exponent, (radius + _FALLING[length - 1]) * INFLATION
+
+
+@inlined
+def _product_radius(x: Array, y: Array) -> float:
+    """What the factors' radii pass on, and the products of digits that are too low to compute."""
+    length = len(x) - HEAD
+    return product_radius(
+        _above(x), x[_RADIUS], _above(y), y[_RADIUS], length * _FALLING[length - 1]
+    )
+
+
+@inlined
+def _normalise(columns: Array, exponent: float, radius: float, out: Array) -> None:
     """Round Bᵉ(Σ columns[k] B¹⁻ᵏ ± radius) to a ball. No carry leaves the first column."""
-    carry = 0.0
+    length, carry = len(out) - HEAD, 0.0
     for k in range(length + 1, 0, -1):
         high = rint(columns[k] * _UNIT)
         columns[k], carry = fma(-high, _BASE, columns[k]) + carry, high
@@ -81,18 +97,15 @@ def _normalise(length: int, columns: Array, exponent: float, radius: float, out:
     first, radius = 0, radius * _UNIT
     while first <= length and columns[np.uint64(first)] == 0 and radius < 1:
         first, radius = first + 1, radius * _BASE
-    exponent += 1 - first
-    if exponent < -_FAR:
-        radius += _BASE
-    out[_EXPONENT] = min(max(exponent, -_FAR), _FAR)
-    out[_RADIUS] = np.inf if exponent > _FAR else (radius + _FALLING[length - 1]) * INFLATION
+    out[_EXPONENT], out[_RADIUS] = _head(length, exponent + 1 - first, radius)
     for k in range(length):
         out[HEAD + k] = columns[np.uint64(first + k)] if first + k < length + HEAD else 0.0
 
 
-@inlined
-def _add(length: int, x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
-    x_sign = 1.0
+@subroutine
+def _add(x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
+    keep_apart()
+    length, x_sign = len(out) - HEAD, 1.0
     if x[_EXPONENT] < y[_EXPONENT]:
         x, y, x_sign, y_sign = y, x, y_sign, x_sign
     shift = int(min(x[_EXPONENT] - y[_EXPONENT], length + 1.0))
@@ -102,12 +115,15 @@ def _add(length: int, x: Array, y: Array, y_sign: float, out: Array, columns: Ar
         low = y_sign * y[np.uint64(HEAD + k - shift)] if 0 <= k - shift < length else 0.0
         columns[1 + k] = high + low
     radius = x[_RADIUS] + y[_RADIUS] * _FALLING[shift] + _FALLING[length]
-    _normalise(length, columns, x[_EXPONENT], radius, out)
+    _normalise(columns, x[_EXPONENT], radius, out)
 
 
-@inlined
-def _multiply(length: int, used: int, x: Array, y: Array, out: Array, columns: Array) -> None:
-    """x·y, where only the first `used` digits of x can be other than zero."""
+@subroutine
+def _multiply(x: Array, y: Array, out: Array, columns: Array) -> None:
+    keep_apart()
+    length = used = len(out) - HEAD
+    while used and x[HEAD + used - 1] == 0:  # the steps of a division have few digits
+        used -= 1
     low = 0.0
     for k in range(length + 1):
         high, following = _ROUNDER, 0.0
@@ -117,9 +133,7 @@ def _multiply(length: int, used: int, x: Array, y: Array, out: Array, columns: A
             following += fma(a, b, before - high)
         columns[k], low = fma(high - _ROUNDER, _UNIT, low), following
     columns[length + 1] = low
-    radius = _above(x) * y[_RADIUS] + (_above(y) + y[_RADIUS]) * x[_RADIUS]
-    radius += length * _FALLING[length - 1]
-    _normalise(length, columns, x[_EXPONENT] + y[_EXPONENT], radius, out)
+    _normalise(columns, x[_EXPONENT] + y[_EXPONENT], _product_radius(x, y), out)
 
 
 @subroutine
@@ -129,19 +143,12 @@ def _assign(value: float, exponent: float, radius: float, out: Array, columns: A
     for k in range(len(columns)):
         columns[k] = rint(value * _UNIT)
         value = fma(-columns[k], _BASE, value) * _BASE
-    length = len(out) - HEAD
-    _normalise(length, columns, exponent, radius + _FALLING[length], out)
+    _normalise(columns, exponent, radius + _FALLING[len(out) - HEAD], out)
 
 
 @subroutine
-def _accumulate(total: Array, term: Array, sign: float, columns: Array) -> None:
-    keep_apart()
-    _add(len(total) - HEAD, total, term, sign, total, columns)
-
-
-@subroutine
-def _divide(x: Array, y: Array, out: Array, scratch: Array) -> None:
-    """Long division: x/y = out + rest/y throughout, and the last term ends in the radius."""
+def _invert(y: Array, out: Array, scratch: Array) -> None:
+    """Long division: 1/y = out + rest/y throughout, and the last term ends in the radius."""
     keep_apart()
     columns, rest, step, product = scratch[0], scratch[1], scratch[2], scratch[3]
     if not _below(y) > 0:
@@ -149,52 +156,45 @@ def _divide(x: Array, y: Array, out: Array, scratch: Array) -> None:
         return
     length = len(out) - HEAD
     _assign(0.0, -_FAR, 0.0, out, columns)
-    for k in range(len(x)):
-        rest[k] = x[k]
+    _assign(1.0, 0.0, 0.0, rest, columns)
     for _ in range(length):
         _assign(_leading(rest) / _leading(y), rest[_EXPONENT] - y[_EXPONENT], 0.0, step, columns)
-        _accumulate(out, step, 1.0, columns)
-        used = length
-        while used and step[HEAD + used - 1] == 0:  # a float spans few digits
-            used -= 1
-        _multiply(length, used, step, y, product, columns)
-        _accumulate(rest, product, -1.0, columns)
+        _add(out, step, 1.0, out, columns)
+        _multiply(step, y, product, columns)
+        _add(rest, product, -1.0, rest, columns)
     error = (_above(rest) + rest[_RADIUS]) / _below(y) * INFLATION
     _assign(0.0, rest[_EXPONENT] - y[_EXPONENT], error, step, columns)
-    _accumulate(out, step, 1.0, columns)
+    _add(out, step, 1.0, out, columns)
 
 
-@cache
-def extender(length: int) -> Callable[[Store, int], None]:
-    """The kernel for balls of this length, which is a constant there so that loops unroll."""
-
-    @lean_kernel
-    def extend_balls(store: Store, stop: int) -> None:
-        """Cover the nodes below `stop`, or as far as the first constant that has no row yet."""
-        balls, rows, columns = store.balls, store.ball_row, store.scratch[0]
-        node, offset = store.counts[BALLS], store.counts[BALL_OFFSET]
-        while node < stop:
-            op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
-            mid, radius = store.interval[node, 0], store.interval[node, 1]
-            rows[node], out = node - offset, balls[np.uint64(node - offset)]
-            if op == CONST:
-                if a >= store.counts[BALLS + 1]:
-                    break
-            elif radius == 0 and (mid == 0 or _UNIT < abs(mid) < 2.0**64):  # as `_assign` needs
-                _assign(mid, 0.0 if mid else -_FAR, 0.0, out, columns)
-            elif op == MUL:
-                _multiply(length, length, balls[rows[a]], balls[rows[b]], out, columns)
-            elif op == DIV:
-                _divide(balls[rows[a]], balls[rows[b]], out, store.scratch)
+@lean_kernel
+def extend_balls(store: Store, stop: int) -> None:
+    """Cover the nodes below `stop`, or as far as the first constant that has no row yet."""
+    balls, rows, columns = store.balls, store.ball_row, store.scratch[0]
+    node, offset = store.counts[BALLS], store.counts[BALL_OFFSET]
+    inverted, inverse = -1, store.scratch[4]
+    while node < stop:
+        op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
+        mid, radius = store.interval[node, 0], store.interval[node, 1]
+        rows[node], out = node - offset, balls[np.uint64(node - offset)]
+        if op == CONST:
+            if a >= store.counts[BALLS + 1]:
+                break
+        elif radius == 0 and (mid == 0 or _UNIT < abs(mid) < 2.0**64):  # as `_assign` needs
+            _assign(mid, 0.0 if mid else -_FAR, 0.0, out, columns)
+        else:
+            x, y = balls[rows[a]], balls[rows[b]]
+            if op == DIV and b != inverted:  # elimination divides by one pivot many times
+                _invert(y, inverse, store.scratch)
+                inverted = b
+            if is_multiplicative(op):
+                _multiply(x, inverse if op == DIV else y, out, columns)
             else:
-                sign = -1.0 if op == SUB else 1.0
-                _add(length, balls[rows[a]], balls[rows[b]], sign, out, columns)
-            _tighten(store.interval[node], out)
-            node += 1
-        store.counts[OVERHEAD] += (node - store.counts[BALLS]) * _STEPS_A_FLOAT * len(columns)
-        store.counts[BALLS] = node
-
-    return extend_balls
+                _add(x, y, -1.0 if op == SUB else 1.0, out, columns)
+        _tighten(store.interval[node], out)
+        node += 1
+    store.counts[OVERHEAD] += (node - store.counts[BALLS]) * _STEPS_A_FLOAT * len(columns)
+    store.counts[BALLS] = node
 
 
 @inlined

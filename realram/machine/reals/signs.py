@@ -20,7 +20,7 @@ from circuits.evaluation import modular
 from circuits.ir.builder import FIRST_VARIABLE
 from circuits.ir.operations import CONST, DIV, SUB, is_additive, is_multiplicative
 from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
-from realram.machine.hints import address_of, call_at, keep_apart
+from realram.machine.intrinsics import address_of, call_at, keep_apart
 from realram.machine.reals import balls
 from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign
 from realram.machine.reals.nodes import Nodes
@@ -224,7 +224,7 @@ def supply_balls(nodes: Nodes, length: int, registers: Array | None = None) -> N
         rows, scratch = np.empty((0, width)), np.empty((balls.SCRATCH_ROWS, width))
         store = store._replace(balls=rows, scratch=scratch)
         counts[[BALLS, BALLS + 1, BALL_OFFSET]] = 0
-        counts[BALL_KERNEL] = address_of(balls.extender(length), store, 0)
+        counts[BALL_KERNEL] = address_of(balls.extend_balls, store, 0)
     if len(store.ball_row) < len(nodes):
         store = store._replace(ball_row=resized(store.ball_row[: counts[BALLS]], len(store.op)))
     is_full = counts[BALLS] - counts[BALL_OFFSET] == len(rows)

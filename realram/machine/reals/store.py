@@ -1,7 +1,6 @@
 """The tape as kernels see it, and the float ball that each node gets as it is appended."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,8 @@ from circuits.support.rationals import nearest_float
 INTEGER = VAR  # a leaf whose value is its midpoint; inputs are constants here, so VAR is free
 MARGIN = 5  # the most nodes that one instruction appends, which is in casting a long word
 CASTS = 64  # recent integers whose leaves are used again: enough for the constants of a loop
-_WHOLE = 1 << 53  # every integer below this is a float
+_BITS = 53  # every integer of this many bits is a float
+_WHOLE = 1 << _BITS
 _signed: Any = np.int64
 _node: Any = np.uint32
 
@@ -57,11 +57,17 @@ def resized(array: Array, rows: int) -> Array:
 
 def float_balls(values: Sequence[fmpq]) -> Array:
     """A midpoint and a radius for each value. Short dyadic fractions are exact: radius 0."""
-    mids = np.array([*map(nearest_float, values)], np.float64)
-    is_short = np.array([value.height_bits() <= 53 for value in values], np.bool_)
-    denominators = np.array([int(value.q) for value in compress(values, is_short)], np.int64)
-    is_short[is_short] = denominators & (denominators - 1) == 0
-    return np.column_stack((mids, np.where(is_short, 0.0, abs(mids) * (2 * ROUNDING) + TINY)))
+    numerators, denominators = (
+        [int(value.p) for value in values],
+        [int(value.q) for value in values],
+    )
+    if max(map(int.bit_length, numerators + denominators), default=0) <= _BITS:  # the usual case
+        mids = np.divide(np.array(numerators, np.float64), denominators)
+        is_exact = np.frexp(denominators)[0] == 0.5
+    else:
+        mids = np.array([*map(nearest_float, values)], np.float64)
+        is_exact = np.array([v.height_bits() <= _BITS and v.q & (v.q - 1) == 0 for v in values])
+    return np.column_stack((mids, np.where(is_exact, 0.0, abs(mids) * (2 * ROUNDING) + TINY)))
 
 
 @inlined

@@ -189,11 +189,11 @@ class Tape:
         size, self._registers = len(self.nodes), len(registers)
         is_worthwhile = size >= max(LONG // 2, 2 * self._kept, len(registers))
         if is_worthwhile and not self._has_stopped_shortening:
-            live = len(self._gates_among(registers))
+            live = len(gates := self._gates_among(registers))
             # With many registers, time gives way to memory from 150 MB on.
             due = min(_FORCING * live, max(_FORCING // 16 * live, 6 * LONG))
             if size >= due or self._fullness() > 1:
-                self._collect(registers)
+                self._collect(registers, gates)
                 self._check_memory()
         self.reserve()
 
@@ -205,12 +205,15 @@ class Tape:
         found = filtered_sign(self.nodes, registers.item(address), True, registers)
         if found is None and len(self.nodes) >= max(self._patience, len(registers)):
             self._patience = 4 * len(self.nodes)  # so that the attempts cost a part of the whole
-            if self._collect(registers):
+            if self._collect(registers, self._gates_among(registers)):
                 self._patience = 2 * len(self.nodes)
 
-    def _collect(self, registers: Array) -> bool:
-        """Force the short values in `registers`, drop what none uses, and say if all were short."""
-        nodes, gates = self.nodes, self._gates_among(registers)
+    def _collect(self, registers: Array, gates: Array) -> bool:
+        """Compute the short ones among the registers' `gates`, and drop what no register uses.
+
+        Returns whether all were short.
+        """
+        nodes = self.nodes
         bits = min(max(len(nodes) // (len(gates) + 1), _LEAST_BITS), _MOST_BITS)
         # The shortest go first, so that a long value does not draw their nodes through every prime.
         for most in sorted({_LEAST_BITS, bits}):

@@ -103,7 +103,7 @@ def test_signs_and_values_are_exact(seed):
 def test_balls_hold_their_values(length, seed):
     tape, values = random_tape(seed)
     signs.supply_balls(tape.nodes, length)
-    balls.extender(length)(tape.nodes.store, len(values))
+    balls.extend_balls(tape.nodes.store, len(values))
     base = Fraction(2**48)
     for (exponent, radius, *digits), value in zip(tape.nodes.store.balls, values, strict=False):
         assert max(map(abs, digits)) < 0.51 * base

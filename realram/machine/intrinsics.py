@@ -1,4 +1,4 @@
-"""Hints to LLVM that keep the interpreter's loop tight, and quick to compile."""
+"""What the machine's kernels need from LLVM beyond what Numba offers."""
 
 from typing import Any
 
