@@ -46,3 +46,17 @@ def call_at(typing: Any, address: Any, first: Any, second: Any) -> Any:
         convention.call_function(builder, kernel, types.void, kinds, arguments[1:])
 
     return types.void(address, first, second), generate
+
+
+def shuffle(lanes: list[int]) -> Any:
+    """A kernel function of two vectors, whose result has these of their lanes, counted together."""
+
+    @intrinsic
+    def shuffled(typing: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            mask = ir.VectorType(ir.IntType(32), len(lanes))(lanes)
+            return builder.shuffle_vector(*arguments, mask)
+
+        return first(first, second), generate
+
+    return shuffled

@@ -15,12 +15,14 @@ from functools import partial
 import numpy as np
 from flint import fmpq
 
-from circuits.domains.residues import multiply, multiply_add, reduce
+from circuits.domains.residues import multiply, reduce
 from circuits.evaluation import modular
 from circuits.ir.builder import FIRST_VARIABLE
-from circuits.ir.operations import CONST, DIV, SUB, is_additive, is_multiplicative
+from circuits.ir.operations import CONST, DIV, SUB, is_additive
 from circuits.support.kernels import Array, inlined, lean_kernel, subroutine
-from realram.machine.intrinsics import address_of, call_at, keep_apart
+from circuits.support.vectors import WIDTH, broadcast, fma, load
+from circuits.support.vectors import store as put
+from realram.machine.intrinsics import address_of, call_at, keep_apart, shuffle
 from realram.machine.reals import balls
 from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign
 from realram.machine.reals.nodes import Nodes
@@ -46,6 +48,9 @@ _SLICE = 1 << 16  # nodes: a few milliseconds, after which Python looks for Ctrl
 # so a smaller table would cost more time than its memory does.
 _WINDOW = 8
 _BLURRED = 2.0**-24  # a radius this large beside the terms has lost over half of a float's digits
+# A row of residues is one vector. These swap its halves, and join a lower half to an upper one.
+_inverse = shuffle([*range(PRIMES, WIDTH), *range(PRIMES)])
+_fraction = shuffle([*range(PRIMES), *range(WIDTH + PRIMES, 2 * WIDTH)])
 
 
 @inlined
@@ -159,27 +164,22 @@ def _extend_residues(store: Store, stop: int) -> None:
     """
     rows, node = store.residues, store.counts[RESIDUES]
     while node < stop:
-        op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
+        op, a, b = store.op[node], np.int64(store.left[node]), np.int64(store.right[node])
+        primes, reciprocals = load(store.primes, 0), load(store.primes, WIDTH)
         if op == CONST:
             if a >= store.counts[RESIDUES + 1]:
                 break
+        elif op == INTEGER:
+            top = reduce(broadcast(store.interval[node, 0]), primes, reciprocals)
+            put(rows, WIDTH * node, _fraction(top, broadcast(1.0)))
         else:
-            for lane in range(PRIMES):
-                prime, reciprocal = store.primes[0, lane], store.primes[1, lane]
-                if op == INTEGER:
-                    top, bottom = reduce(store.interval[node, 0], prime, reciprocal), 1.0
-                else:
-                    p, q = rows[a, lane], rows[a, PRIMES + lane]
-                    r, s = rows[b, lane], rows[b, PRIMES + lane]
-                    if op == DIV:
-                        r, s = s, r
-                    if is_multiplicative(op):
-                        top = multiply(p, r, prime, reciprocal)
-                    else:
-                        cross = multiply(-r if op == SUB else r, q, prime, reciprocal)
-                        top = multiply_add(p, s, cross, prime, reciprocal)
-                    bottom = multiply(q, s, prime, reciprocal)
-                rows[node, lane], rows[node, PRIMES + lane] = top, bottom
+            x, y = load(rows, WIDTH * a), load(rows, WIDTH * b)  # p/q and r/s
+            value = multiply(x, _inverse(y, y) if op == DIV else y, primes, reciprocals)
+            if is_additive(op):
+                cross = multiply(x, _inverse(y, y), primes, reciprocals)  # ps and qr
+                top = fma(_inverse(cross, cross), -1.0 if op == SUB else 1.0, cross)
+                value = _fraction(reduce(top, primes, reciprocals), value)
+            put(rows, WIDTH * node, value)
         node += 1
     store.counts[RESIDUES] = node
 
@@ -200,18 +200,18 @@ def _is_nonzero(store: Store, node: int) -> int:
 def _supply_residues(nodes: Nodes) -> None:
     store = nodes.store
     if not len(store.primes):
-        primes = modular.primes(PRIMES, nodes.draw())
+        primes = np.tile(modular.primes(PRIMES, nodes.draw()), 2)
         store = store._replace(
             residues=np.empty((0, 2 * PRIMES)), primes=np.array([primes, 1 / primes])
         )
 
     def convert(values: Sequence[fmpq]) -> Array:
-        residues = modular.rational_residues(values, store.primes[0])
+        residues = modular.rational_residues(values, store.primes[0, :PRIMES])
         return np.hstack((np.nan_to_num(residues), ~np.isnan(residues)))
 
     counts, rows = store.counts, store.residues
     if len(rows) < len(nodes):
-        rows = resized(rows[: counts[RESIDUES]], 4 * len(nodes))  # unused rows take no memory
+        rows = resized(rows[: counts[RESIDUES]], len(store.op))  # unused rows take no memory
     _fill_constants(nodes, rows, RESIDUES, 0, rows is not store.residues, convert)
     nodes.store = store._replace(residues=rows)
 

@@ -239,7 +239,7 @@ def test_a_number_made_of_the_primes_of_one_run_is_not_zero_in_the_next(where):
         values["param_gap"] = prod(factors) if where == "param" else 1
         point = [fmpq(prod(factors) if where == "input" else 1)]
         execution, result = program.bind(values)._instance().run(point)
-        return result, [*map(int, execution.tape.nodes.store.primes[0])]
+        return result, [*map(int, execution.tape.nodes.store.primes[0, :4])]
 
     _, primes = run([3, 5, 7, 11])
     assert run(primes)[0] == 0
