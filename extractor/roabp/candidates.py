@@ -1,6 +1,6 @@
 """A branching program in one canonical basis, on its way from residues to exact layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,7 @@ from extractor.roabp.bases import Basis, Direction, canonical_layers, literals
 from extractor.roabp.gates import Layer
 
 _SAMPLED_CONSTANTS = 4  # constants of one program are about equally long, so a few tell
+_CONSTANTS_AT_ONCE = 256  # few enough that one which needs more primes is met early
 _CELLS_AT_ONCE = 1 << 24  # bases are found together while their layers take at most 128 MB
 
 
@@ -41,11 +42,6 @@ class Candidate:
         """The size of the circuit, estimated. It grows while constants are too long to be known."""
         return self.gates + self.bits / BITS_PER_GATE
 
-    @property
-    def completion_work(self) -> Work:
-        """Measured: reconstruction takes 5 µs a constant and 8 µs more for each prime."""
-        return len(self._places) * (5 + 8 * len(self._primes))
-
     def add(self, primes: Array, entries: Array) -> None:
         """Take in the entries modulo more primes, as (primes, entries)."""
         self._primes += primes.tolist()
@@ -53,10 +49,14 @@ class Candidate:
         self._constants.clear()
         self.bits, self.looks_complete = self._estimate_bits()
 
-    def exact_layers(self) -> list[Layer] | None:
+    def exact_layers(self, spend: Callable[[Work], None]) -> list[Layer] | None:
         """The layers, equal ones as one object; None if a constant needs more primes."""
-        if not self._reconstruct(range(len(self._places))):
-            return None
+        count = len(self._places)
+        for start in range(0, count, _CONSTANTS_AT_ONCE):
+            indices = range(start, min(start + _CONSTANTS_AT_ONCE, count))
+            spend(len(indices) * (5 + 8 * len(self._primes)))  # measured
+            if not self._reconstruct(indices):
+                return None
         (u0, v0), (u1, v1) = literals(self.basis.letters)
         nonzero = self._residues[:, 0] != 0
         known: dict[tuple[int, bytes], Layer] = {}

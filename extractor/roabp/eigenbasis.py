@@ -7,7 +7,7 @@ hidden states. Where they are not rational, there are no such states, and the ba
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from flint import fmpq, fmpq_mat, nmod_mat
@@ -32,9 +32,14 @@ def may_have_hidden_states(layers: Sequence[Array], prime: Array) -> bool:
     return len(roots) > 1 and sum(count for _, count in roots) == len(layer)
 
 
-def eigenbasis_layers(
-    layers: Sequence[Layer], spend: Callable[[Work], None], balanced: bool
-) -> list[Layer] | None:
+def eigenbasis_work(layers: Sequence[Layer]) -> Work:
+    """Measured, on entries of a few hundred bits."""
+    return sum(
+        100 + 50 * layer.columns**2 for layer in {id(each): each for each in layers}.values()
+    )
+
+
+def eigenbasis_layers(layers: Sequence[Layer], balanced: bool) -> list[Layer] | None:
     """Layers with the same product in the basis of hidden states; None if the middle has none.
 
     A `balanced` basis costs a gate more for some states, and keeps them within the range of floats.
@@ -46,7 +51,6 @@ def eigenbasis_layers(
     found, earlier = [], _identity(1)
     for index, layer in enumerate(layers):
         if id(layer) not in bases:
-            spend(100 + 50 * layer.columns**2)  # measured, on entries of a few hundred bits
             states = _hidden_states(layer, earlier) if index < len(layers) - 1 else None
             bases[id(layer)] = _identity(layer.columns) if states is None else states
         states, key = bases[id(layer)], (id(earlier), id(layer))

@@ -32,7 +32,7 @@ from circuits.support.settings import Settings, limit_error, settings
 from extractor.plan import Plan
 from extractor.roabp.bases import bases_for, canonical_work
 from extractor.roabp.candidates import Candidate, constant_bits, entries_in
-from extractor.roabp.eigenbasis import eigenbasis_layers, may_have_hidden_states
+from extractor.roabp.eigenbasis import eigenbasis_layers, eigenbasis_work, may_have_hidden_states
 from extractor.roabp.gates import Layer, circuit, circuit_work
 from extractor.roabp.orders import orders
 from extractor.roabp.stable import orthonormal_layers
@@ -42,14 +42,18 @@ from extractor.roabp.stable import orthonormal_layers
 _PROBE_PER_GATE: Work = 0.0125
 _SEARCH_PER_GATE: Work = 30
 _LEAST_PROBE: Work = 1_500
+# Widths that do not double from the start often level off, so they get a longer probe: up to a
+# quarter of the other plan's work, which reaches three times the width.
+_PATIENCE = 10
 _LEAST_SEARCH: Work = 0.1 * SECOND  # less than the command takes to start
 _MOST_SEARCH: Work = 200 * SECOND  # under the default limit on gates; it grows with that limit
 
 _FIRST_WIDTH = 16  # its 256 values cost about as much as the calls that ask for them
+_SPARSE = 3  # gates for each state of a layer that no change of basis would shrink much
 # A search that is not quick is skipped if a close rival has few gates for each state: no more than
-# a dense layer, or than four times the three gates of a sparse one.
+# a dense layer, or than four sparse ones.
 _QUICK: Work = 10_000
-_GATES_PER_STATE = 12
+_GATES_PER_STATE = 4 * _SPARSE
 _SHARING = 0.6  # the least part of the estimated gates that remained after sharing, in our trials
 _BUILT_AT_ONCE = 3  # the estimates rank the bases well, but not exactly
 # Constants that pass 8 primes grow with n, and do so in most bases: follow only the best of them.
@@ -157,22 +161,35 @@ class _Search:
             cuts = Cuts(self.graph if is_plain else reordered(self.graph, order), self.work)
             options.append(_Ordering(name, order, cuts, []))
         best, most = None, self._widest(options[0].cuts, len(options))
-        widest = min(most, _FIRST_WIDTH) if len(options) > 1 else most
+        usual, widest = most, min(most, _FIRST_WIDTH) if len(options) > 1 else most
         while True:
             for option in options:
                 if (found := self._layers_within(option.cuts, widest)) is not None:
                     option = option._replace(layers=found)
                     if best is None or option.cells < best.cells:
                         best, widest = option, max((layer.shape[3] for layer in found), default=1)
-            if best is not None or widest == most:
+            if best is not None:
                 return best
+            if widest == usual and not self.has_close_rival and not self.required:
+                slow = [option for option in options if not self._doubles(option.cuts, usual)]
+                if options := slow:
+                    most = self._widest(slow[0].cuts, len(slow), _PATIENCE)
+            if widest >= most:
+                return None
             widest = min(most, 4 * widest)
 
-    def _widest(self, cuts: Cuts, order_count: int) -> int:
+    def _doubles(self, cuts: Cuts, width: int) -> bool:
+        """Whether the widths double at every cut up to half this width, as a DPP's do."""
+        cut = min(max(width.bit_length() - 2, 0), cuts.count // 2)
+        return cuts.rank(self.prime, cut, cut, width, guess=width) == 1 << cut
+
+    def _widest(self, cuts: Cuts, order_count: int, patience: int = 1) -> int:
         """The greatest width worth looking for. A width w takes w² values at each cut."""
         probe = self.work.left / max(cuts.count, 1)
         if not self.required:
-            probe = min(self.work.left / 4, _LEAST_PROBE + _PROBE_PER_GATE * self.budget)
+            probe = min(
+                self.work.left / 4, patience * (_LEAST_PROBE + _PROBE_PER_GATE * self.budget)
+            )
         return min(isqrt(int(probe / order_count / cuts.value_work)), self.budget) + 2
 
     def _layers_within(self, cuts: Cuts, widest: int) -> list[Array] | None:
@@ -200,16 +217,17 @@ class _Search:
             return
         widths = [1, *(layer.shape[3] for layer in ordering.layers)]
         spend = ordering.cuts.spend
-        # On wide layers, only as many bases are tried as a tenth of the work pays for.
-        affordable = max(int(self.work.left / 10 / canonical_work(widths, 1)), 1)
-        bases = bases_for(ordering.layers)[:affordable]
+        bases = bases_for(ordering.layers)[: self._affordable(widths, 1)]
         spend(canonical_work(widths, len(bases)))
         candidates = [
             Candidate(basis, widths, self.prime[0], entries[0])
             for basis, entries in entries_in(bases, ordering.layers, self.prime)
         ]
         count = 1
-        self.eigenbasis_is_due = may_have_hidden_states(ordering.layers, self.prime)
+        is_sparse = min(candidate.gates for candidate in candidates) <= _SPARSE * sum(widths)
+        self.eigenbasis_is_due = not is_sparse and may_have_hidden_states(
+            ordering.layers, self.prime
+        )
         while candidates := self._build_known(candidates, ordering):
             if count >= _MANY_PRIMES:
                 if self.unstable:  # an orthonormal basis is the better hope
@@ -220,11 +238,16 @@ class _Search:
             count += len(fresh)
             if len(fresh) * ordering.cells > settings().max_memory:
                 raise limit_error("max_memory", "the branching program's constants are too long")
+            candidates = candidates[: self._affordable(widths, len(fresh))]
             spend(canonical_work(widths, len(fresh) * len(candidates)))
             by_basis = {candidate.basis: candidate for candidate in candidates}
             more = list(layers(ordering.cuts, fresh))
             for basis, entries in entries_in(list(by_basis), more, fresh):
                 by_basis[basis].add(fresh, entries)
+
+    def _affordable(self, widths: Sequence[int], prime_count: int) -> int:
+        """How many bases to follow: as many as a tenth of the work pays for, and at least one."""
+        return max(int(self.work.left / 10 / canonical_work(widths, prime_count)), 1)
 
     def _build_known(self, candidates: list[Candidate], ordering: _Ordering) -> list[Candidate]:
         """Build the best of those whose constants are known, and return those worth more primes."""
@@ -250,14 +273,16 @@ class _Search:
 
     def _build_candidate(self, candidate: Candidate, ordering: _Ordering) -> int | None:
         """Offer what comes of a candidate, and return its gates; None if it needs more primes."""
-        ordering.cuts.spend(candidate.completion_work)
-        if (exact := candidate.exact_layers()) is None:
+        if (exact := candidate.exact_layers(ordering.cuts.spend)) is None:
             return None
         order = ordering.order[:: candidate.step]
         if self.eigenbasis_is_due:  # any exact layers lead to the same hidden states
             self.eigenbasis_is_due = False
-            if hidden := eigenbasis_layers(exact, ordering.cuts.spend, balanced=self.stable):
-                self._build(hidden, order, ordering)
+            # It may fail, so it must leave enough work to build the candidate itself.
+            if eigenbasis_work(exact) + 2 * circuit_work(exact) < self.work.left:
+                self.work.spend(eigenbasis_work(exact))
+                if hidden := eigenbasis_layers(exact, balanced=self.stable):
+                    self._build(hidden, order, ordering)
             if self._hope(candidate, ordering) > self.budget:
                 self.least_size = min(self.least_size, candidate.size)
                 return candidate.gates

@@ -153,6 +153,10 @@ def test_a_wide_polynomial_is_given_up_unless_it_is_required():
     assert agree_inside(built(graph).graph, graph)
 
 
+def test_widths_that_level_off_get_a_longer_probe():
+    assert roabp_plan(trace("planar_matchings", n=6), 15_000).gates < 1_000
+
+
 def test_a_refusal_gives_the_predicted_size():
     with pytest.raises(
         LimitError, match=r"width of at least \d+, .* between [\d,]+ and 2\^31 gates"
