@@ -1,5 +1,6 @@
-"""What the path condition of a trace says about the way that a program looks at its variables."""
+"""What path conditions say about the way that a program looks at its variables."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -130,3 +131,43 @@ class CornerConditions:
             goes_right = ~in_a & (op[nodes[gates]] != DIV)
             nodes[gates] = np.select([~in_b, goes_right], [a, b], nodes[gates])
         return np.asarray(self._comparisons[op[nodes] == VAR])
+
+
+class Reached:
+    """The branches that the runs of one program have reached, and how they differ from `base`."""
+
+    def __init__(self, base: Trace) -> None:
+        self.paths: set[int] = set()
+        self.has_other_results = False  # whether any run computed its result in another way
+        self._result = base.graph.select(base.graph.output).digest
+        self._relations: dict[int, Array] = {}  # of the first run with each graph
+        self._stored: set[Place] = set()
+        self._outcomes: set[tuple[Place, int]] = _outcomes(base)  # of the base, and at corners
+        self.add(base)
+
+    def add(self, trace: Trace) -> None:
+        self.paths.add(hash(trace.relations.tobytes()))
+        graph = trace.graph
+        self.has_other_results = (
+            self.has_other_results or graph.select(graph.output).digest != self._result
+        )
+        first = self._relations.setdefault(graph.digest, trace.relations)
+        changed = np.unique(trace.sites[first != trace.relations])
+        self._stored.update(trace.places[site] for site in changed.tolist())
+        if all(t in BITS for t in trace.point[: len(trace.variables)]):
+            self._outcomes |= _outcomes(trace)
+
+    @property
+    def stores_outcomes(self) -> bool:
+        """Whether a comparison that matters at the corners had two outcomes with the same graph.
+
+        Its outcome changed no arithmetic and no later comparison, so it was only noted somewhere,
+        as in a counter. A branch that depends on that note does not show in any trace.
+        """
+        counts = Counter(place for place, _ in self._outcomes)
+        return any(counts[place] > 1 for place in self._stored)
+
+
+def _outcomes(trace: Trace) -> set[tuple[Place, int]]:
+    kinds = np.unique(trace.sites.astype(np.int64) * len(Relation) + trace.relations).tolist()
+    return {(trace.places[kind // len(Relation)], kind % len(Relation)) for kind in kinds}

@@ -17,7 +17,7 @@ from circuits.support.errors import ComputationError
 from circuits.support.progress import progress
 from circuits.support.settings import random_source
 from extractor.branch import box_of
-from extractor.concolic.conditions import place_of
+from extractor.concolic.conditions import Reached, place_of
 from extractor.concolic.points import Box, random_point
 from extractor.concolic.runs import NEGLIGIBLE, Run, Runner, differ, tracing_work
 from extractor.concolic.search import Search, usual_effort
@@ -69,18 +69,20 @@ class BranchChecker(Findings):
         self.box = box_of(domain, len(models[0].variables))
         self.irrational: Witness | None = None
         self.wrong_model: ModelUnderTest | None = None
-        self.branches: set[tuple[int | None, int]] = set()
-        self.has_other_results: set[int | None] = set()  # models that computed in another way too
+        self.reached = {model.number: Reached(t) for model, t in zip(models, traces, strict=True)}
         self._smallest = min(traces, key=lambda trace: len(trace.arithmetic))
         self._bands: Counter[object] = Counter()
         self._budget = Budget(0)  # that of the search in progress, which pays for its checks
-        for model, trace in zip(models, traces, strict=True):
-            self._count_branch(model, trace)
 
     @property
     def graph(self) -> Graph:
         """The smallest graph of the polynomial."""
         return self._smallest.arithmetic
+
+    @property
+    def branch_count(self) -> int:
+        programs = (model for model in self.models if not model.is_graph)
+        return max(1, sum(len(self.reached[model.number].paths) for model in programs))
 
     def base(self, model: ModelUnderTest) -> Trace:
         return self.traces[model.number or 0]
@@ -137,15 +139,14 @@ class BranchChecker(Findings):
                 runs, self._budget = iter(search), search.budget
                 while not self.witness and (run := next(runs, None)):
                     self.check(model, run)
-                    if corners_agree and model.number in self.has_other_results:
+                    if corners_agree and self.reached[model.number].has_other_results:
                         search.effort = usual_effort(base, faults, is_brief=True)
                     advance(1)
 
     def check(self, model: ModelUnderTest, run: Run) -> None:
         """A branch must agree with the polynomial at its point, and all over its interior."""
         if not run.fault:
-            self._count_branch(model, run.branch)
-            self._compare_results(model, run.branch)
+            self.reached[model.number].add(run.branch)
         if run.irrational:
             self._check_irrational(model, run)
         elif run.fault:
@@ -159,16 +160,6 @@ class BranchChecker(Findings):
                 self._refute(model, run)
             else:
                 self._step_aside(model, run)
-
-    def _count_branch(self, model: ModelUnderTest, trace: Trace) -> None:
-        if not model.is_graph:
-            self.branches.add((model.number, hash(trace.relations.tobytes())))
-
-    def _compare_results(self, model: ModelUnderTest, trace: Trace) -> None:
-        if model.number not in self.has_other_results:
-            ours, theirs = (t.graph.select(t.graph.output) for t in (trace, self.base(model)))
-            if ours.digest != theirs.digest:
-                self.has_other_results.add(model.number)
 
     def _is_wrong(self, run: Run) -> bool:
         """Whether the run ends with another value than the polynomial has at its point."""

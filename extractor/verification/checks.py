@@ -26,7 +26,7 @@ from extractor.branch import (
 from extractor.concolic.conditions import CornerConditions, has_comparisons
 from extractor.verification import witnesses
 from extractor.verification.branches import BranchChecker
-from extractor.verification.corners import Coverage, check_corners
+from extractor.verification.corners import Coverage, check_every_corner, check_many_corners
 from extractor.verification.cube import verify_on_cube
 from extractor.verification.multilinearity import quickly_nonaffine
 from extractor.verification.proviso import needs_proviso
@@ -195,21 +195,24 @@ def _verify_traces(
     coverages = [Coverage(domain == "cube" or not has_comparisons(trace)) for trace in traces]
     for number, model in enumerate([] if one_branch else models):
         if not checker.witness and domain != "cube":
-            coverages[number] = check_corners(checker, model)
-        corners_agree = coverages[number].is_complete and not model.parameters
+            coverages[number] = check_every_corner(checker, model)
+        is_covered = coverages[number].is_complete
         if not checker.witness and (faults or has_comparisons(traces[number])):
-            checker.search(model, faults, corners_agree)
+            checker.search(model, faults, corners_agree=is_covered and not model.parameters)
+        if not checker.witness and not is_covered:
+            coverages[number] = check_many_corners(checker, model)
     gap = prove_all(checker) if prove and not checker.witness else None
     result = Verification(
         "tested",
         faults=tuple(checker.faults.values()),
-        branches=max(1, len(checker.branches)),
+        branches=checker.branch_count,
         every_corner=all(coverage.is_complete for coverage in coverages),
         notes=tuple(checker.notes),
     )
     if witness := checker.witness:
         wrong = checker.wrong_model
-        hints = _hints(witness, wrong, checker.base(wrong), domain) if wrong else ()
+        stores = wrong is not None and checker.reached[wrong.number].stores_outcomes
+        hints = _hints(witness, wrong, checker.base(wrong), domain, stores) if wrong else ()
         result = replace(result, verdict="refuted", witness=witness, hints=tuple(hints))
         return _with_notes(replace(result, every_corner=False), models)
     if prove and not gap:
@@ -247,16 +250,23 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
     if (ignored := conditions.ignored_variable) is not None:
         name = model.variables[ignored]
         return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
-    is_uniform = not coverage.has_faults and model.number not in checker.has_other_results
-    if is_uniform and conditions.reads_bits:
+    reached = checker.reached[model.number]
+    is_uniform = not coverage.has_faults and not reached.has_other_results
+    if is_uniform and (conditions.reads_bits or reached.stores_outcomes):
         return (
-            f"{model.name} tests its variables as bits, no branch that uses the outcomes was "
-            f"reached, and {unchecked}"
+            f"{model.name} tests its variables, no branch that uses the outcomes was reached, "
+            f"and {unchecked}"
         )
     return None
 
 
-def _hints(witness: Witness, model: ModelUnderTest, trace: Trace, domain: str) -> Iterator[str]:
+def _hints(
+    witness: Witness,
+    model: ModelUnderTest,
+    trace: Trace,
+    domain: str,
+    stores_outcomes: bool = False,
+) -> Iterator[str]:
     """The narrower claims that a refuted program may still meet."""
     if model.is_graph or domain == "cube":
         return
@@ -269,7 +279,7 @@ def _hints(witness: Witness, model: ModelUnderTest, trace: Trace, domain: str) -
         )
     conditions = CornerConditions(trace)
     tests_bits = conditions.reads_bits or conditions.ignored_variable is not None
-    if tests_bits or witness.kind == "not affine":
+    if tests_bits or stores_outcomes or witness.kind == "not affine":
         yield _cube_hint(model)
 
 

@@ -20,7 +20,6 @@ from circuits.evaluation.modular import (
     residues,
 )
 from circuits.ir.graph import Graph
-from circuits.ir.variables import default_values
 from circuits.properties.identity import identical
 from circuits.support.cost import SECOND, Budget, Work
 from circuits.support.errors import LimitError
@@ -55,30 +54,34 @@ class Coverage(NamedTuple):
     has_faults: bool = False
 
 
-def check_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverage:
-    """Check every corner if that is affordable, and otherwise those most likely to be wrong."""
+def check_every_corner(checker: BranchChecker, model: ModelUnderTest) -> Coverage:
+    """Check every corner, if they all take the traced branch or running them is affordable."""
     base = checker.base(model)
-    conditions = CornerConditions(base)
     is_one_branch = not has_comparisons(base) or (
-        conditions.hold_everywhere and not base.parameters
+        not base.parameters and CornerConditions(base).hold_everywhere
     )
     if is_one_branch and not model.may_hide_branches:
         return Coverage(True)
-    corners = _Corners(checker, model)
     with progress("Checking the corners"):
-        if coverage := corners.enumerate():
-            return coverage
-        ignores_variable = conditions.ignored_variable is not None
-        # States merge only if the program compares little else than its bits.
-        only_bits = len(conditions.bit_tests) and not len(conditions.others)
-        if (ignores_variable or only_bits) and corners.compare_extension():
+        return _Corners(checker, model).enumerate() or Coverage(False)
+
+
+def check_many_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverage:
+    """Where the corners are too many to run, go after the branches that no trace shows.
+
+    This follows the search, whose runs tell whether the program stores the outcomes of its tests.
+    """
+    conditions, corners = CornerConditions(checker.base(model)), _Corners(checker, model)
+    is_suspect = (
+        conditions.ignored_variable is not None or checker.reached[model.number].stores_outcomes
+    )
+    # The states of an algorithm that also compares what it computes would never merge.
+    may_merge = is_suspect or (len(conditions.bit_tests) and not len(conditions.others))
+    with progress("Checking the corners"):
+        if may_merge and corners.compare_extension():
             return Coverage(True)
-        if checker.witness:
-            return Coverage(False)
-        if ignores_variable or conditions.reads_bits:
+        if is_suspect or conditions.reads_bits:
             corners.steer(_STEERING_WORK)
-        elif len(conditions.bit_tests):
-            corners.steer(_STEERING_WORK / 10)  # they are tests of signs, most likely from `abs`
     return Coverage(False, corners.has_faults)
 
 
@@ -110,7 +113,7 @@ class _Corners:
     def __init__(self, checker: BranchChecker, model: ModelUnderTest) -> None:
         self.checker, self.model, self.runner = checker, model, checker.runner(model)
         self.count = len(model.variables)
-        self.defaults = default_values(model.parameters)
+        self.defaults = model.defaults
         self.graph = checker.graph.bound(self.defaults)
         self.run_work = tracing_work(checker.base(model))
         self.has_faults = False

@@ -13,7 +13,6 @@ from itertools import islice
 from flint import fmpq
 
 from circuits.ir.graph import Graph
-from circuits.ir.variables import default_values
 from circuits.properties.identity import identical
 from circuits.support.cost import SECOND, Work, ranked
 from circuits.support.progress import progress
@@ -69,7 +68,7 @@ class _Cube(Findings):
     def __init__(self, models: Sequence[ModelUnderTest], total: bool, work: Work) -> None:
         super().__init__(total)
         self.models, self.count, self.work = models, len(models[0].variables), work
-        self.parameters = default_values(models[0].parameters)
+        self.parameters = models[0].defaults
         self.compared: set[str] = set()
         corners = islice(random_corners(self.count, random_source("cube")), 2)
         self.starts = [[self._first_run(model, corner) for model in models] for corner in corners]
@@ -78,6 +77,8 @@ class _Cube(Findings):
         self.corner_work = 1 + sum(map(_replay_work, traces)) / len(self.starts)
 
     def enumerate(self) -> Verification | None:
+        if self.models[1].defaults != self.parameters:
+            return None
         tables = []
         for model in sorted(self.models, key=lambda model: model.is_graph):
             if (table := self._table(model)) is None:

@@ -9,7 +9,7 @@ from flint import fmpq
 from circuits.evaluation.exact import Pole, exact_values
 from circuits.ir.builder import Builder
 from circuits.ir.graph import Graph
-from circuits.ir.variables import Parameter, Semantics
+from circuits.ir.variables import Parameter, Semantics, default_values
 from circuits.model import Model
 from circuits.support.errors import InputError
 from circuits.support.rationals import Point, to_fraction, to_rational
@@ -93,6 +93,13 @@ class ModelUnderTest:
     @property
     def algorithm(self) -> Algorithm:
         return cast(Algorithm, self)
+
+    @property
+    def defaults(self) -> Point:
+        """The source's own values of the free parameters, in the common order."""
+        values = default_values(self.source.parameters)
+        places = self.order[len(self.variables) :] if self.order else range(len(values))
+        return tuple(value for _, value in sorted(zip(places, values, strict=True)))
 
     def own(self, point: Sequence[fmpq]) -> Point:
         """The point in the order of the source's inputs."""

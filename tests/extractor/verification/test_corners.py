@@ -30,6 +30,10 @@ DEFINITIONS = {
     + "word k\nfor i in 0..n { k += x[i] == 1 }\nif k == 5 { return 0 }\nreturn p",
     "capacity": WEIGHT + "real s\nfor i in 0..n { s += x[i] }\nif s > n - 1 { return 0 }\nreturn p",
     "some used": "word k\nfor i in 2..n { k += x[i] == 1 }\nreturn (x[0] + x[1]) * (k != 4)",
+    "neighbours": WEIGHT
+    + "word k\nfor i in 1..n { k += i * (x[i] == x[i - 1]) }\nreturn p + (k == 11)",
+    "ascents": WEIGHT
+    + "real s\nfor i in 1..n { s += i * (x[i] > x[i - 1]) }\nreturn p + (s == 11)",
     "hashed": WEIGHT
     + """word h = 1
 for i in 0..n { h = h * 6364136223846793005 + (x[i] == 1) }

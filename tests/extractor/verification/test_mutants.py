@@ -18,6 +18,7 @@ import pytest
 import extractor
 import realram
 from circuits import configured
+from circuits.ir.variables import default_values
 from circuits.support.cost import using
 from circuits.support.errors import RealramError
 from circuits.support.rationals import to_fraction
@@ -173,7 +174,10 @@ def judge(claim, number):
     chance, kind = random.Random(number), KINDS[number % len(KINDS)]
     name, mutant, point = mutant_of(kind, claim, chance)
     points = [point, *deciding_points(claim, len(point), chance)]
-    changed = any(differs(mutant, name, point) for point in points)
+    defaults = ()
+    if claim == "free":  # a mutant of the defaults alone has not changed
+        defaults = default_values(original(name)[0].with_free(real_params(name)).parameters)
+    changed = any(differs(mutant, name, (*point, *defaults)) for point in points)
     options = {"free": real_params(name)} if claim == "free" else {"domain": claim}
     try:
         with using(cube="extend"):

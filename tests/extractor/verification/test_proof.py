@@ -35,7 +35,7 @@ def proof_alone(program, total=False, budget=None):
 )
 def test_every_feasible_branch_is_covered(body, branches):
     gap, checker = proof_alone(on(2, body))
-    assert (gap, len(checker.branches)) == (None, branches)
+    assert (gap, checker.branch_count) == (None, branches)
 
 
 def test_elimination_with_pivoting_is_proved():
