@@ -202,7 +202,9 @@ class Search:
                 negated = paths[group] + weights[group] * (wanted - outcome)
                 task = self._negate(run, group, negated, (place, wanted), origin)
                 tasks = self._tasks.setdefault((place, wanted), deque())
-                tasks.insert(0 if is_urgent else len(tasks), task)
+                # News goes first, but it does not interrupt a walk towards an unseen outcome.
+                front = int((place, wanted) in self._unseen)
+                tasks.insert(front if is_urgent else len(tasks), task)
 
     def _negate(
         self, run: Run, conditions: Array, paths: Array, goal: Goal, origin: Origin
