@@ -17,7 +17,7 @@ from circuits.support.errors import ComputationError
 from circuits.support.progress import progress
 from circuits.support.settings import random_source
 from extractor.branch import box_of
-from extractor.concolic.conditions import Reached, place_of
+from extractor.concolic.conditions import Reached, has_inequalities, place_of
 from extractor.concolic.points import Box, random_point
 from extractor.concolic.runs import NEGLIGIBLE, Run, Runner, differ, tracing_work
 from extractor.concolic.search import Search, usual_effort
@@ -26,7 +26,7 @@ from extractor.verification.multilinearity import nonaffine
 from extractor.verification.poles import TooCostly, limit_at
 from extractor.verification.report import Witness
 from extractor.verification.subjects import ModelUnderTest
-from realram.trace import Relation, Trace
+from realram.trace import Trace
 
 _LISTED_FAULTS = 8  # more would bury the verdict
 # Steps of 2^-4 down to 2^-131072. The loop ends at the first one that shows a difference.
@@ -183,13 +183,13 @@ class BranchChecker(Findings):
     def _step_aside(self, model: ModelUnderTest, run: Run) -> None:
         """The branch is another function, which agrees at this point. Try the points beside it.
 
-        If the branch has interior, a small step stays in it. If its ties are all in inequalities,
-        it may still have one: `abs(pivot) < 1e-12` is right for a pivot of zero, and for no other.
+        If the branch has interior, a small step stays in it. Otherwise a tiny step may still stay
+        in a band around it: `abs(pivot) < 1e-12` is right for a pivot of zero, and for no other.
         """
         trace, source = run.branch, random_source("step aside")
         if run.has_interior:
             steps = _STEP_BITS
-        elif not (run.ties & (trace.relations == Relation.ZERO)).any():
+        elif has_inequalities(self.base(model)):
             key = model.number, place_of(trace, len(trace.relations) - 1)
             self._bands[key] += 1
             steps = [_BAND_BITS] * (self._bands[key] <= _BAND_TRIES)
