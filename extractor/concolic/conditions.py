@@ -51,27 +51,27 @@ class CornerConditions:
 
         `x[i] == 1` and `x[i] > 0.5` are such tests, and `x[i] >= 0` is not.
         """
-        relations = self.trace.relations[self._of_one_variable].tolist()
-        kept = [
-            holds(relation, low) and holds(relation, high)
-            for relation, low, high in zip(relations, *self._values_at_bits, strict=True)
-        ]
-        return np.asarray(self._of_one_variable[~np.array(kept, np.bool_)])
+        trace, conditions = self.trace, self._of_one_variable
+        kept = np.ones(len(conditions), np.bool_)
+        if len(conditions):
+            count, graph = len(trace.variables), trace.graph.select(trace.tested[conditions])
+            for bit in BITS:
+                values = exact_values(graph, (bit,) * count + trace.point[count:])
+                kept &= [*map(holds, trace.relations[conditions].tolist(), values)]
+        return np.asarray(conditions[~kept])
+
+    @property
+    def has_only_bit_tests(self) -> bool:
+        return len(self.bit_tests) > 0 and not len(self.others)
 
     @property
     def reads_bits(self) -> bool:
         """Whether the program seems to take its variables for bits.
 
-        A mere test of a sign does not count among other comparisons, as `abs` makes one.
+        Among other comparisons, only an equality counts, as an inequality may come from `abs`.
         """
-        tests = self.bit_tests
-        if len(tests) and len(self.others):
-            is_zero_at_zero = np.array([value == 0 for value in self._values_at_bits[0]])
-            signs = self._of_one_variable[is_zero_at_zero]
-            tests = tests[
-                (self.trace.relations[tests] == Relation.NONZERO) | ~np.isin(tests, signs)
-            ]
-        return len(tests) > 0
+        has_equality = (self.trace.relations[self.bit_tests] == Relation.NONZERO).any()
+        return self.has_only_bit_tests or bool(has_equality)
 
     @cached_property
     def others(self) -> Array:
@@ -100,15 +100,6 @@ class CornerConditions:
         mask = np.zeros(graph.input_count, np.bool_)
         mask[graph.left[graph.used_by(nodes) & (graph.op == VAR)]] = True
         return mask[: graph.variable_count]
-
-    @cached_property
-    def _values_at_bits(self) -> list[list[fmpq]]:
-        """What each comparison of one variable tests where that is 0, and where it is 1."""
-        trace, count = self.trace, len(self.trace.variables)
-        if not len(self._of_one_variable):
-            return [[], []]
-        graph = trace.graph.select(trace.tested[self._of_one_variable])
-        return [exact_values(graph, (bit,) * count + trace.point[count:]) for bit in BITS]
 
     @cached_property
     def _holds_variable(self) -> Array:

@@ -252,7 +252,7 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
         return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
     reached = checker.reached[model.number]
     is_uniform = not coverage.has_faults and not reached.has_other_results
-    if is_uniform and (conditions.reads_bits or reached.stores_outcomes):
+    if is_uniform and (conditions.has_only_bit_tests or reached.stores_outcomes):
         return (
             f"{model.name} tests its variables, no branch that uses the outcomes was reached, "
             f"and {unchecked}"

@@ -22,7 +22,7 @@ from circuits.evaluation.modular import (
 from circuits.ir.graph import Graph
 from circuits.properties.identity import identical
 from circuits.support.cost import SECOND, Budget, Work
-from circuits.support.errors import LimitError
+from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.rationals import Point, nearest_float
@@ -76,7 +76,7 @@ def check_many_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverag
         conditions.ignored_variable is not None or checker.reached[model.number].stores_outcomes
     )
     # The states of an algorithm that also compares what it computes would never merge.
-    may_merge = is_suspect or (len(conditions.bit_tests) and not len(conditions.others))
+    may_merge = is_suspect or conditions.has_only_bit_tests
     with progress("Checking the corners"):
         if may_merge and corners.compare_extension():
             return Coverage(True)
@@ -101,7 +101,7 @@ def extension_of(model: ModelUnderTest, budget: Work) -> Graph | None:
     assert not isinstance(model.source, GraphAlgorithm)
     try:
         return model.common(model.source.extension(budget).graph)
-    except (LimitError, Fault) as error:
+    except ComputationError as error:  # past a limit, or it compares a free parameter
         if isinstance(error, Fault) and not error.limit:
             raise
         return None
@@ -268,13 +268,26 @@ def differing_corner(first: Graph, second: Graph) -> Point:
     """A corner where two different multilinear polynomials differ.
 
     Their difference D is (1 − x)·D(0) + x·D(1) in each variable x, so one of D(0) and D(1) is not
-    the zero polynomial. Each variable in turn is fixed to keep it so.
+    the zero polynomial. Each variable is fixed to keep it so, and whole blocks where they can be.
     """
     draw, count = digest_of(first.digest, second.digest), first.variable_count
     moduli = primes(1, draw)
     point = random_residues(first.input_count, moduli, random_source("corner", draw))
-    for variable in range(count):
-        point[variable] = 0
-        a, b = (residues(graph, moduli, point)[0][0, 0] for graph in (first, second))
-        point[variable] = a == b
+
+    def differ_with(block: slice, bit: int) -> bool:
+        trial = point.copy()
+        trial[block] = bit
+        a, b = (residues(graph, moduli, trial)[0][0, 0] for graph in (first, second))
+        return bool(a != b)
+
+    blocks = [slice(0, count)]
+    while blocks:
+        block = blocks.pop()
+        if differ_with(block, 0):
+            point[block] = 0
+        elif block.stop - block.start <= 1 or differ_with(block, 1):
+            point[block] = 1
+        else:
+            middle = (block.start + block.stop) // 2
+            blocks += [slice(middle, block.stop), slice(block.start, middle)]
     return tuple(BITS[int(bit)] for bit in point[:count, 0])

@@ -134,6 +134,10 @@ def test_the_verdict_says_whether_every_corner_was_checked():
     assert large.summary.startswith("tested") and "not every corner checked" in large.summary
 
 
+def test_pivoting_that_never_swaps_is_not_taken_for_a_definition():
+    assert verify(realram.load("dpp_marginal").bind(n=24), domain="unit").verdict == "tested"
+
+
 def test_a_corner_is_checked_where_the_traced_branch_has_a_pole():
     text = """word mask
 real p = 1
