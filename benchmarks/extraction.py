@@ -24,9 +24,9 @@ _LARGE, _PEER_NODES = 33, 500_000  # the textbook circuit of this DPP has 10^7 g
 
 _ROUND_TRIP = """
 import circuits, extractor, realram, resource
-circuit = extractor.extract(realram.load({name!r}).bind(n={n}))
+circuit = extractor.extract(realram.load("dpp").bind(n=40))
 circuit.save({path!r})
-assert circuits.load({path!r}).vmar([2] * {n}) == circuit.vmar([2] * {n})
+assert circuits.load({path!r}).vmar([2] * 40) == circuit.vmar([2] * 40)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 _LEAVE_ONE_OUT = """
@@ -80,9 +80,9 @@ def _bytes_per_gate() -> Quantity:
     return Quantity(peak / gates, "bytes")
 
 
-def _round_trip_memory(name: str, n: int) -> Quantity:
+def _round_trip_memory() -> Quantity:
     with tempfile.TemporaryDirectory() as folder:
-        script = _ROUND_TRIP.format(name=name, n=n, path=f"{folder}/{name}.circuit")
+        script = _ROUND_TRIP.format(path=f"{folder}/dpp.circuit")
         kilobytes = subprocess.check_output([sys.executable, "-c", script])
     return Quantity(int(kilobytes) / 1024, "MB")
 
@@ -99,15 +99,10 @@ def _verifying_over_building() -> Quantity:
     return Quantity(seconds["verify"] / (seconds["plan"] + seconds["build"]), "×")
 
 
-def _growth(name: str) -> Quantity:
-    programs = [realram.load(name).bind(n=n) for n in (100, 1000)]
+def _hmm_growth() -> Quantity:
+    programs = [realram.load("hmm").bind(n=n) for n in (100, 1000)]
     small, large = best_times([lambda p=p: extractor.extract(p) for p in programs])
     return Quantity(large / small, "×")
-
-
-def _kalman_seconds(n: int) -> Quantity:
-    program = realram.load("kalman").bind(n=n)
-    return Quantity(best_times([lambda: extractor.extract(program)])[0], "s")
 
 
 def _cancelling_growth() -> Quantity:
@@ -124,19 +119,9 @@ ROWS = [
     Row("Extract it: verifying over planning and building", _verifying_over_building, limit=1),
     Row(
         "Extract, save and reload it: peak memory",
-        partial(_round_trip_memory, "dpp", 40),
+        _round_trip_memory,
         limit=3000,
     ),
-    Row("Extract the rescaled HMM: n = 1,000 over n = 100", partial(_growth, "hmm"), limit=20),
-    Row("Extract the Kalman filter, n = 100", partial(_kalman_seconds, 100)),
-    Row("Extract the Kalman filter, n = 1,000", partial(_kalman_seconds, 1000)),
-    Row(
-        "Extract, save and reload it, n = 100: peak memory",
-        partial(_round_trip_memory, "kalman", 100),
-    ),
-    Row(
-        "Extract, save and reload it, n = 1,000: peak memory",
-        partial(_round_trip_memory, "kalman", 1000),
-    ),
+    Row("Extract the rescaled HMM: n = 1,000 over n = 100", _hmm_growth, limit=20),
     Row("Cancel a product's n uses: n = 20,000 over n = 2,000", _cancelling_growth, limit=20),
 ]

@@ -27,20 +27,21 @@ from extractor.divisions.plan import Planner, degree_bound, degree_within, textb
 from extractor.divisions.points import central_points, expansion_points, is_pole
 from extractor.plan import Contest, Plan
 from extractor.roabp import roabp_plan
+from extractor.trees import tree_plan
 
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
-STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces")
+STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces", "tree")
 
 # The degree of a graph without division is read from its leading terms, in one pass. That is
 # quicker than interpolating the trace unless the circuit is several times larger.
 _DEGREE_FROM_CIRCUIT = 4
 # The series for a dense elimination take an eighth of the textbook size.
 _BELOW_TEXTBOOK = 8
-# The work allowed for a branching program. A wide polynomial uses very little of it. At first it is
-# what the command takes to start, and a few times the work of cancelling. That suffices for a width
-# of 5 on 1,000 variables.
+# The work allowed for a branching program or a tree. A wide polynomial uses little of it. At first
+# it is what the command takes to start, and a few times the work of cancelling. That suffices for a
+# branching program of width 5 on 1,000 variables.
 _LEAST_WORK, _FIRST_WORK_PER_NODE = 0.5 * SECOND, 100
 # If only series are left, a narrow program would be ten times smaller or more. That is worth twenty
 # times the work of building the series, up to what one would wait for a refusal.
@@ -115,7 +116,7 @@ def choose_plan(
         source = 0
         _offer_textbook(contest, graphs[0], expand_at, degree)
     else:
-        source = _offer_all(contest, graphs, stability and stability.values)
+        source = _offer_all(contest, graphs, stability.values if stability else None)
     graph, plan = graphs[source], contest.best
     if plan is not None and degree is None and graph.parameter_count and plan.graph.divides:
         contest = Contest(settings().max_gates, stability)
@@ -180,7 +181,7 @@ def _offer_all(contest: Contest, graphs: Sequence[Graph], values: Point | None) 
 def _offer_from_values(
     contest: Contest, planner: Planner, budget: int, work: Work, values: Point | None
 ) -> None:
-    """The plans that ignore how the graph computes its polynomial."""
+    """The plans that rebuild the polynomial from its values."""
     graph, stable, required = planner.graph, values is not None, contest.only == "roabp"
     if contest.admits("roabp"):
         plan = roabp_plan(
@@ -188,11 +189,16 @@ def _offer_from_values(
         )
         if plan is not None:
             contest.offer(plan)
+    leader = contest.best
     if contest.admits("determinant"):
         for plan in _determinants(planner, min(budget, contest.budget)):
             contest.offer(plan)
             if contest.best is plan or not stable:
                 break
+    if contest.admits("tree") and contest.best is leader and not planner.is_settled():
+        plan = tree_plan(graph, min(budget, contest.budget), work)
+        if plan is not None:
+            contest.offer(plan)
 
 
 def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:
@@ -276,8 +282,10 @@ class _Stability:
         return None
 
     def _keeps_digits(self, plan: Plan) -> bool:
-        counts = {"variable_count": self.trace.variable_count, "parameter_count": len(self.values)}
-        digits = float_digits(replace(plan.graph, **counts), self.values, [self.trace])
+        # A plan for the parameters' divisions counts them among its variables.
+        count, free = self.trace.variable_count, self.trace.parameter_count
+        circuit = replace(plan.graph, variable_count=count, parameter_count=free)
+        digits = float_digits(circuit, self.values, [self.trace])
         self.tried.append((digits, plan.method))
         return digits >= STABLE_DIGITS
 

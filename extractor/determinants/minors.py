@@ -52,9 +52,9 @@ class TooManyRows(NoKernel):
 
 
 class Cross(NamedTuple):
-    """Column and row `index` of a kernel."""
+    """Column and row `pivot` of a kernel."""
 
-    index: int
+    pivot: int
     column: Array
     row: Array
 
@@ -252,7 +252,7 @@ class _Factor:
         options = np.array([equation.solutions(i) for i in range(len(equation.e))], object)
         order = random_source("third reference").permutation(unequal)
         for third in order[:_THIRD_REFERENCES_TRIED].tolist():
-            trio = tuple(self.variables[[first.index, j, third]].tolist())
+            trio = tuple(self.variables[[first.pivot, j, third]].tolist())
             exact = self.kernels.orientation(trio)
             is_second = options[third, 1, 0] * int(exact.q) == int(exact.p)
             at_third = options[third, int(is_second)]

@@ -153,7 +153,7 @@ def _pencil(block: Block, point: Array, prime: int) -> Matrix:
     kernel is C W R. Sylvester's identity turns det(I + Y C W R) into det(W + (W R) Y (C W)), times
     a constant, and Y = diag(x − a).
     """
-    pivots = [cross.index for cross in block.crosses]
+    pivots = [cross.pivot for cross in block.crosses]
     columns = np.array([cross.column for cross in block.crosses], object).T
     inverse = _to_flint(columns[pivots], prime).inv()
     u = inverse * _to_flint(np.array([cross.row for cross in block.crosses], object), prime)

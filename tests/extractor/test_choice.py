@@ -38,6 +38,7 @@ SMALL = {
     "mixture": 12,
     "pfaffian": 10,
     "star_mesh": 8,
+    "tree_elimination": 80,
 }
 
 
@@ -68,9 +69,7 @@ def checked(graph, **options):
 def test_textbook_algorithms_come_near_their_hand_made_circuits(name):
     graph, by_hand = (graph_of(algorithm(name, SMALL.get(name, 30), by_hand=k)) for k in (0, 1))
     assert identical(graph, by_hand)
-    gates = checked(graph).gates
-    # Elimination along a bushy tree is wide in every order, and keeps its series.
-    assert gates <= GOAL * by_hand.gates or name == "tree_elimination"
+    assert checked(graph).gates <= GOAL * by_hand.gates
 
 
 CHAIN = """import "linalg.ram"
@@ -97,6 +96,7 @@ return b / (1 + x[0])"""
         ("textbook", realram.load("dpp"), "every node"),
         ("roabp", realram.load("dpp"), "width 16"),
         ("determinant", realram.load("dpp"), "8 rows"),
+        ("tree", algorithm("tree_elimination", 20), "along a tree"),
         ("pieces", algorithm("mixture", 5), "in pieces"),
     ],
 )
@@ -143,6 +143,30 @@ def test_a_hidden_factor_needs_no_series(quotient):
     graph = graph_of(source)
     with using(plan="quotients"):
         assert checked(graph).gates <= graph.gates + 10
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sparse_determinants_are_rebuilt_along_their_elimination_trees(seed):
+    source = """import "linalg.ram"  # blocks of two rows, coupled along a binary tree
+        param real w[9, 2, 4] default {
+          for i in 0..9 { for a in 0..2 { for b in 0..4 { w[i, a, b] = random(5) } } }
+        }
+        param real t[2] default { t[0] = 3; t[1] = 4 }
+        input real x[16]
+        real A[18, 18]
+        for i in 0..9 { for a in 0..2 {
+          word row = 17 - 2 * i - a
+          if i == 0 { A[row, row] = t[a] } else { A[row, row] = x[row] }
+          if i > 0 { for b in 0..2 {
+            A[row, 17 - 2 * ((i - 1) // 2) - b] = w[i, a, b]
+            A[17 - 2 * ((i - 1) // 2) - b, row] = w[i, a, 2 + b]
+          } }
+        } }
+        real B[18, 0]
+        return solve(18, 0, A, B)"""
+    program = realram.parse(source).bind(seed=seed)
+    with using(plan="tree"):
+        checked(graph_of(program.with_free(["t"]) if seed % 2 else program))
 
 
 def test_disguised_polynomials_in_parameters_lose_their_divisions():
