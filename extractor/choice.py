@@ -183,22 +183,22 @@ def _offer_from_values(
 ) -> None:
     """The plans that rebuild the polynomial from its values."""
     graph, stable, required = planner.graph, values is not None, contest.only == "roabp"
+    if contest.admits("tree") and not planner.is_settled():
+        plan = tree_plan(graph, budget, work)
+        if plan is not None:
+            contest.offer(plan)
     if contest.admits("roabp"):
+        budget = min(budget, contest.budget)
         plan = roabp_plan(
             graph, budget, stable, work=work, required=required, parameters=values or ()
         )
         if plan is not None:
             contest.offer(plan)
-    leader = contest.best
     if contest.admits("determinant"):
         for plan in _determinants(planner, min(budget, contest.budget)):
             contest.offer(plan)
             if contest.best is plan or not stable:
                 break
-    if contest.admits("tree") and contest.best is leader and not planner.is_settled():
-        plan = tree_plan(graph, min(budget, contest.budget), work)
-        if plan is not None:
-            contest.offer(plan)
 
 
 def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:

@@ -33,6 +33,7 @@ from extractor.plan import Plan
 _MOST_WIDTH = 70
 # The work besides evaluating the graph: for each join, and for a value's share in changing bases.
 _JOIN_WORK, _PRODUCT_WORK = 400, 0.3
+_FIRST_PRIMES = CONFIRMING + 2  # enough for entries of about 30 bits
 
 Join = tuple[int, int]  # two subtrees. Input i is subtree i, and join k is subtree inputs + k.
 
@@ -72,7 +73,8 @@ def tree_plan(graph: Graph, budget: int, work: Work) -> Plan | None:
 def _exact_tensors(graph: Graph, joins: list[Join], budget: int, work: Budget) -> list[Array]:
     """The tensors in rationals, in whichever of two bases they have fewer entries."""
     first = int(primes(1, graph.digest)[0])
-    inside = _tensors(graph, joins, first, budget, work)
+    # Give up early unless the work would also cover the primes that follow.
+    inside = _tensors(graph, joins, first, budget, Budget(work.left / _FIRST_PRIMES))
     outside = _from_outside(inside, joins, graph.input_count, first)
     is_outside = np.count_nonzero(_flat(outside)) < np.count_nonzero(_flat(inside))
     entries = _flat(outside if is_outside else inside)
@@ -89,7 +91,7 @@ def _exact_tensors(graph: Graph, joins: list[Join], budget: int, work: Budget) -
             lanes.append(_flat(tensors)[present])
         return np.array(lanes, np.float64).T
 
-    search, count = Reconstruction(graph.digest), CONFIRMING + 2  # enough for entries of 30 bits
+    search, count = Reconstruction(graph.digest), _FIRST_PRIMES
     while not search.extend(table, count):
         count = max(search.drawn // 2, CONFIRMING)
     entries[present] = search.values
