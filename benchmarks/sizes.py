@@ -41,6 +41,7 @@ ALGORITHMS = {
     "gram_schmidt": 60,
     "hidden_factor": 256,
     "hugin": 255,
+    "inverse_trace": 20,
     "kalman_filter": 200,
     "leverrier": 12,
     "mean_value_analysis": 100,

@@ -10,10 +10,8 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
-from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
 from circuits.ir.variables import Parameter, default_values
-from circuits.properties.degrees import degree as true_degree
 from circuits.properties.digits import STABLE_DIGITS, float_digits
 from circuits.support.cost import SECOND, Work, selected
 from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
@@ -23,6 +21,7 @@ from circuits.support.wording import option
 from extractor.compensation import GROWTH, compensated
 from extractor.determinants import determinant_plans, most_rows, predicted_gates
 from extractor.divisions import plan as divisions
+from extractor.divisions.parameters import offer_joint, total_degree, untied
 from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
 from extractor.divisions.points import central_points, expansion_points, is_pole
 from extractor.plan import Contest, Plan
@@ -32,7 +31,7 @@ from extractor.trees import tree_plan
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
-STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces", "tree")
+STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces", "tree", "untied")
 
 # The degree of a graph without division is read from its leading terms, in one pass. That is
 # quicker than interpolating the trace unless the circuit is several times larger.
@@ -47,10 +46,6 @@ _LEAST_WORK, _FIRST_WORK_PER_NODE = 0.5 * SECOND, 100
 # times the work of building the series, up to what one would wait for a refusal.
 _SECOND_WORK_PER_GATE, _MOST_WORK = 10, 30 * SECOND
 _MISJUDGED = 2  # a second try repeats the first, so it must have at least twice the means
-# Above this degree in the parameters, one product of two series passes the default limit on gates.
-_HIGHEST_DEGREE = 1 << 13
-# A second round of series at least doubles a circuit, so it beats no plan within twice that.
-_REPLANNED = 2
 # Plans lose similar numbers of digits. So compensation, which is slow to build and test, is tried
 # only on those within this factor of the smallest.
 _COMPENSATED_WITHIN = 4
@@ -118,9 +113,13 @@ def choose_plan(
     else:
         source = _offer_all(contest, graphs, stability.values if stability else None)
     graph, plan = graphs[source], contest.best
-    if plan is not None and degree is None and graph.parameter_count and plan.graph.divides:
-        contest = Contest(settings().max_gates, stability)
-        plan = _without_dividing_parameters(contest, graph, plan)
+    # A plan that divides parameters may also have been turned down, for a pole at their values.
+    if graph.parameter_count and degree is None and (plan.graph.divides if plan else stable):
+        total = total_degree(graph)
+        if total is not None:
+            contest = Contest(settings().max_gates, stability)
+            offer_joint(contest, graph, total, plan)
+            plan = contest.best
     if plan is None:
         raise stability.refusal() if stability and stability.tried else _too_large(contest)
     is_small = degree is None and plan.gates <= _DEGREE_FROM_CIRCUIT * graph.gates
@@ -194,6 +193,11 @@ def _offer_from_values(
         )
         if plan is not None:
             contest.offer(plan)
+    if contest.admits("untied") and not planner.is_settled() and (uses := untied(graph)):
+        plan = roabp_plan(uses.graph, min(budget, contest.budget), work=work)
+        if plan is not None:
+            method = f"{plan.method}, on each use of a parameter"
+            contest.offer(Plan.of(method, uses.tied(plan.graph)))
     if contest.admits("determinant"):
         for plan in _determinants(planner, min(budget, contest.budget)):
             contest.offer(plan)
@@ -225,40 +229,6 @@ def _offer_pieces(contest: Contest, planner: Planner) -> None:
         methods.append(part.best.method)
         budget -= part.best.gates
     planner.offer_assembled(circuits, f"in pieces: {'; '.join(dict.fromkeys(methods))}")
-
-
-def _without_dividing_parameters(contest: Contest, graph: Graph, plan: Plan) -> Plan | None:
-    """`plan` if its result is no polynomial in the parameters; otherwise a plan with no division.
-
-    The parameters then count as variables, and the series stop at the true total degree.
-    """
-    count, joint = graph.variable_count, graph.with_parameters_as_variables()
-    total = true_degree(joint, count + _HIGHEST_DEGREE)
-    if total is None:
-        return plan
-
-    def restored(found: Plan) -> Plan:
-        def make() -> Graph:
-            circuit = replace(
-                found.graph, variable_count=count, parameter_count=graph.parameter_count
-            )
-            if formal_degrees(circuit).max() > degree_bound(count):
-                # A high degree in the parameters has let the variables' formal degree grow too.
-                last = Contest(settings().max_gates)
-                if (lowered := Planner(circuit, count, degree_bound(count), last).best()) is None:
-                    raise _too_large(last)
-                return lowered.graph
-            return circuit
-
-        point = None if found.point is None else found.point[:count]
-        return replace(found, method=f"{found.method}, parameters included", make=make, point=point)
-
-    bound = degree_bound(max(count, total))
-    Planner(joint, total, bound, contest).best()
-    # A circuit that divides only in a corner of the parameters' arithmetic is the better start.
-    if contest.budget > _REPLANNED * plan.gates and plan.gates > graph.gates:
-        Planner(plan.graph.with_parameters_as_variables(), total, bound, contest).best()
-    return None if contest.best is None else restored(contest.best)
 
 
 class _Stability:

@@ -46,6 +46,7 @@ def cancelled(graph: Graph, bound: int | None = None) -> Graph | None:
     of variables, or if the work passes a few times `cancelling_work`. The result is wrong with
     probability below 2^-64.
 
+    >>> from circuits.ir.builder import Builder
     >>> builder = Builder(2)
     >>> x, y = builder.variables
     >>> ratio = builder.gate(ADD, x, builder.gate(DIV, x, y))

@@ -34,6 +34,7 @@ SMALL = {
     "elimination": 14,
     "gram_schmidt": 20,
     "hidden_factor": 32,
+    "inverse_trace": 6,
     "leverrier": 7,
     "mixture": 12,
     "pfaffian": 10,
@@ -216,6 +217,26 @@ def test_free_parameters_cost_at_most_twice_what_general_constants_do(program, n
     circuit = extractor.extract(program, free=names)
     assert not circuit.stored.divides
     assert circuit.gates <= 2 * extractor.extract(program).gates
+
+
+def test_a_parameter_that_enters_at_every_step_keeps_the_circuit_linear():
+    source = """param real q = 2
+        input real x[60]
+        real a = 2; real b = 0; real c = 1; real volume = 1
+        for t in 0..60 {
+          a += 2 * b + c; b += c; c += q
+          real weight = x[t] / (1 + x[t] * a)
+          volume *= 1 + x[t] * a
+          c -= weight * b * b; b -= weight * a * b; a -= weight * a * a
+        }
+        return volume"""
+    graph = graph_of(realram.parse(source).with_free(["q"]))
+    assert checked(graph).gates <= 2 * graph.gates
+
+
+def test_a_stable_circuit_is_found_where_the_trace_has_a_pole_at_the_parameters_values():
+    program = realram.parse("param real w = 1\ninput real x\nreturn (w ** 5 - 1) / (w - 1) * x")
+    assert extractor.extract(program, free=["w"], stable=True).mar() == 5
 
 
 def test_the_explanation_shows_quotients_of_parameters():
