@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from flint import fmpq
 
+from circuits.ir.analyses import holds_variable
 from circuits.ir.graph import Graph
 from circuits.ir.variables import Parameter, default_values
 from circuits.support.cost import SECOND
@@ -156,6 +157,8 @@ def _first_with_interior(
         failure = failure or (run if run.fault else None)
         if run.cut_off:
             break
+    if (trace := _at_required_defaults(algorithm, runner, near)) is not None:
+        return trace
     if failure is None or failure.fault is None:
         raise ComputationError(f"found no branch of {algorithm.name} that has interior")
     fault, trace = failure.fault, failure.trace
@@ -184,6 +187,21 @@ def _attempts(algorithm: Algorithm, runner: Runner, near: Point | None, box: Box
             work = _ESCAPE_WORK + _ESCAPE_RUNS * tracing_work(run.trace)
             yield from Search(runner, run, Effort(work, work), box)
             return
+
+
+def _at_required_defaults(algorithm: Algorithm, runner: Runner, near: Point | None) -> Trace | None:
+    """The branch at the parameters' very defaults, if only they are tied there.
+
+    A program may require an equation of them, such as that probabilities add up to 1. No branch has
+    interior then, but this one has it in the variables, and the search keeps to the equation.
+    """
+    if not algorithm.parameters or near is not None:
+        return None
+    variables = random_point(len(algorithm.variables), random_source("branch"), _ATTEMPT_BITS[-1])
+    run = runner.at(variables + default_values(algorithm.parameters))
+    if run.fault or holds_variable(run.branch.graph)[run.branch.tested[run.ties]].any():
+        return None
+    return run.branch
 
 
 def _nudged(parameters: Sequence[Parameter], source: np.random.Generator) -> Point:

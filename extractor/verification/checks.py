@@ -110,7 +110,6 @@ def check_multilinear(
 ) -> Verification | None:
     """A refutation, if a cheap test finds that the traced branch is not multilinear."""
     [model] = models_under_test([algorithm])
-    _require_result(model, trace)
     if domain == "cube" or (variable := quickly_nonaffine(trace.arithmetic)) is None:
         return None
     witness = witnesses.not_affine(model, variable, trace, box_of(domain, len(model.variables)))
@@ -188,8 +187,6 @@ def _verify_traces(
         if one_branch:
             raise InputError("a proof covers every branch, so it cannot be limited to one")
         from extractor.verification.proof import prove_all  # z3 is optional, and slow to import
-    for model, trace in zip(models, traces, strict=True):
-        _require_result(model, trace)
     checker = BranchChecker(models, traces, domain, total)
     checker.check_traces(others)
     coverages = [Coverage(domain == "cube" or not has_comparisons(trace)) for trace in traces]
@@ -228,11 +225,6 @@ def _verify_traces(
     return _with_notes(replace(result, irrational=checker.irrational), models)
 
 
-def _require_result(model: ModelUnderTest, trace: Trace) -> None:
-    if not trace.has_result:
-        raise InputError(f"{model.name} ends without returning a result")
-
-
 def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) -> str | None:
     """Why the traced polynomial cannot be taken for f, if it cannot.
 
@@ -251,8 +243,9 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
         name = model.variables[ignored]
         return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
     reached = checker.reached[model.number]
-    is_uniform = not coverage.has_faults and not reached.has_other_results
-    if is_uniform and (conditions.has_only_bit_tests or reached.stores_outcomes):
+    # A test of bits that leads to a fault is a `require`, and has no other use.
+    only_reads_bits = conditions.has_only_bit_tests and not coverage.has_faults
+    if not reached.has_other_results and (only_reads_bits or reached.stores_outcomes):
         return (
             f"{model.name} tests its variables, no branch that uses the outcomes was reached, "
             f"and {unchecked}"

@@ -42,6 +42,7 @@ from realram.trace import Trace
 _WORK, _PROOF_WORK = 6 * SECOND, 100 * SECOND
 _TABLE_WORK = 10  # for each corner, the least that a run and its place in the table cost
 _EXTENSION_WORK = SECOND / 2  # an extension's cost is unknown beforehand, and this is a usual one
+_UNLIKELY_SHARE = 1 / 6  # of that work, so a second by default, for an attempt that mostly fails
 _SAMPLING_WORK = SECOND
 _LEAST_SAMPLES = 16  # the six extreme corners and ten others, however long a run takes
 
@@ -70,6 +71,7 @@ class _Cube(Findings):
         self.models, self.count, self.work = models, len(models[0].variables), work
         self.parameters = models[0].defaults
         self.compared: set[str] = set()
+        self._extensions: list[Graph | None] = [None] * len(models)
         corners = islice(random_corners(self.count, random_source("cube")), 2)
         self.starts = [[self._first_run(model, corner) for model in models] for corner in corners]
         traces = [run.trace for runs in self.starts for run in runs if run.trace]
@@ -103,11 +105,10 @@ class _Cube(Findings):
         )
 
     def extend(self) -> Verification | None:
-        graphs = []
-        for model in self.models:
-            if (graph := self._extension(model)) is None:
-                return None
-            graphs.append(graph)
+        self._extensions = [*map(self._extension, self.models)]
+        graphs = [graph for graph in self._extensions if graph is not None]
+        if len(graphs) < len(self.models):
+            return None
         if not identical(*graphs):
             self._compare_where_different(*graphs)
             return None
@@ -117,7 +118,10 @@ class _Cube(Findings):
         return replace(verdict, identity=True, proviso=proviso, every_corner=True)
 
     def sample(self) -> Verification | None:
-        first, second = (trace and trace.arithmetic for trace in self._polynomials)
+        first, second = (
+            extension or (trace and trace.arithmetic)
+            for extension, trace in zip(self._extensions, self._polynomials, strict=True)
+        )
         result = Verification("tested", notes=(f"the 2^{self.count} corners are too many",))
         if first and second and identical(first, second):
             result = replace(result, identity=True, proviso=needs_proviso([first, second]))
@@ -177,8 +181,14 @@ class _Cube(Findings):
     def _extension(self, model: ModelUnderTest) -> Graph | None:
         if trace := self._only_branch(model):
             return trace.arithmetic
+        if model.is_graph:
+            return None
+        # An algorithm for p that compares what it computes seldom has two equal states.
+        trace = self._polynomials[model.number or 0]
+        conditions = trace and CornerConditions(trace)
+        is_unlikely = conditions and len(conditions.others) and conditions.ignored_variable is None
         try:
-            return None if model.is_graph else extension_of(model, self.work)
+            return extension_of(model, self.work * (_UNLIKELY_SHARE if is_unlikely else 1))
         except Fault as fault:
             self._compare(iter(model.corners_at(fault)))
             return None

@@ -98,7 +98,7 @@ class _Line:
     def _quotient(self, prime: float) -> Thiele:
         """The function as a quotient of polynomials, modulo one prime."""
         self._budget.spend(_THIELE_SAMPLES**2 / 4)
-        nodes, fit = self._source.integers(1, prime, _THIELE_SAMPLES).tolist(), Thiele()
+        nodes, fit = self._source.integers(1, int(prime), _THIELE_SAMPLES).tolist(), Thiele()
         for t, value in zip(nodes, self._at(np.full(len(nodes), prime), nodes), strict=True):
             if not fit.found and not np.isnan(value):
                 fit.add(nmod(t, int(prime)), nmod(int(value), int(prime)))

@@ -1,7 +1,7 @@
 """What a verification found, and how it reads."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from html import escape
@@ -112,7 +112,7 @@ class Witness:
             yield f"{lead}at {self.place}: {self.place.text.strip()[:_SHOWN_SOURCE]}"
         yield from (f"replay: {command}" for command in self._commands(replay))
 
-    def _assignments(self, pairs: list[tuple[str, object]], noun: str) -> str:
+    def _assignments(self, pairs: Sequence[tuple[str, object]], noun: str) -> str:
         """A long list leaves out the names that have the most common value."""
         count, ending = len(pairs), []
         if count > _SHOWN_COORDINATES:

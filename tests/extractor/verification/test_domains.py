@@ -145,3 +145,17 @@ def test_a_function_may_compare_its_parameters_on_the_cube():
 
     assert extractor.model(lambda x: weight(x, 2), n=1, domain="cube").mar() == 3
     assert verify(weight, n=1, domain="cube", free={"w": 2}).verdict == "refuted"
+
+
+def test_a_program_may_require_an_equation_of_its_parameters():
+    text = """param real w[2]
+input real x
+require w[0] + w[1] == 1, "a distribution"
+{}
+return w[0] * x + w[1] * (1 - x)"""
+    right, wrong = (
+        realram.parse(text.format(f"if w[0] == 1 / 7 {{ return {result} }}")).bind(w=[0.5, 0.5])
+        for result in ("(6 - 5 * x) / 7", "x")
+    )
+    assert extractor.model(right, free=["w"]).bind(w=[0.25, 0.75]).mar("1") == Fraction(1, 4)
+    assert verify(wrong, free=["w"]).verdict == "refuted"
