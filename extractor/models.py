@@ -23,6 +23,7 @@ from extractor.branch import traces_for
 from extractor.concolic.runs import Run, Runner
 from extractor.divisions.cancel import cancelled, cancelling_work
 from extractor.verification import (
+    Claim,
     Free,
     Subject,
     Verification,
@@ -81,7 +82,7 @@ def model(
     with configured(seed=seed):
         algorithm = as_algorithm(program, n, free)
         traces = traces_for(algorithm, domain=domain)
-        verification = verify_program(algorithm, traces, domain, faults=False)
+        verification = verify_program(algorithm, traces, Claim(domain, faults=False))
         verification.require()
         # Hard evidence is costly at a pole, and the branch near the origin has the fewest.
         traced = _defined_at_defaults(algorithm, traces[0])

@@ -137,7 +137,10 @@ def sampling_work(graph: Graph) -> Work:
 
 
 def sample(graph: Graph, point: Point, budget: Budget) -> list[fmpq]:
-    """The exact outputs. Raises ComputationError at a pole, and where the values are too long."""
+    """The exact outputs. Raises ComputationError at a pole, and where the values are too long.
+
+    The work that is charged, here and in the walks, is fitted to measured times.
+    """
     budget.spend(sampling_work(graph))
     bit_work = (len(graph) + 20 * len(graph.constants)) / 50_000
     try:

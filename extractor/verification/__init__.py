@@ -9,8 +9,10 @@ from extractor.verification.checks import (
 )
 from extractor.verification.report import Refuted, Undecided, Unverified, Verification, Witness
 from extractor.verification.subjects import Free, Subject, as_algorithm
+from extractor.verification.verdicts import Claim
 
 __all__ = [
+    "Claim",
     "Free",
     "Refuted",
     "Subject",
