@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from math import inf, prod
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from flint import fmpq
@@ -14,14 +14,15 @@ from flint import fmpq
 from circuits.formats.request import variable_count_fault
 from circuits.ir.builder import ZERO
 from circuits.ir.variables import Parameter, default_values
+from circuits.properties.multilinearity import nonaffine_variable
 from circuits.support.cost import SECOND, Work, ranked, selected
-from circuits.support.errors import InputError, LimitError
+from circuits.support.errors import ComputationError, InputError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, digest_of, random_source
 from circuits.support.wording import option
 from realram import loader
 from realram.cube import corners
-from realram.cube.extension import branch_on_parameter, extension
+from realram.cube.extension import Exploration, branch_on_parameter
 from realram.errors import Fault, Place
 from realram.executable import Declaration, Executable, Routine
 from realram.machine.interpreter import NO_RESULT, Execution, Machine, OnPrint
@@ -153,39 +154,57 @@ class Instance:
         return corners.corner_values(machine, budget)
 
     def extension(self, budget: Work | None) -> Extension:
-        """The strategies of the job "extension" are "states" and "corners".
+        """The strategies of the job "extension" are "states", "corners" and "passes".
 
-        Merging states is the only way for many variables, but its steps are 30 times slower. So
-        where the corners can be listed, it gets one second, and then they are tried.
+        Merging states is the usual way. If it has not finished in a second, the others get their
+        turn before it goes on: running each corner, whose steps are 30 times faster, and a search
+        that forgets old bits.
         """
         left = inf if budget is None else budget
-        can_list = not self._free and corners.can_enumerate(len(self.variables))
-        costs = {"states": 0, "corners": SECOND if can_list else inf}
-        first = ranked("extension", costs)[0]
-        if can_list and not (first == "states" and (selected("extension") or left <= SECOND)):
-            if first == "states":
-                with suppress(LimitError):
-                    return self._explored(SECOND)
-                left -= SECOND
-            if values := self.corner_values(min(left, corners.most_work())):
-                if None in values:
-                    bits = np.unravel_index(values.index(None), [2] * len(self.variables))
-                    self._fault_at(tuple(map(int, bits)))
-                return corners.interpolated([value for value in values if value is not None])
-        return self._explored(left)
-
-    def _explored(self, budget: Work) -> Extension:
-        point = [*[fmpq(0)] * len(self.variables), *default_values(self.parameters)]
-        self._check_derived_values(point)
-        tape = self._tape(point)
-        tape.rewinds = True
-        inputs = "the bits of " + ", ".join(f"'{each.name}'" for each in self.inputs)
+        self._check_derived_values()
+        states = self._exploration(forgets=False)
+        strategies = {
+            "states": lambda: states.finish(min(left, SECOND)),
+            "corners": lambda: self._enumerated(left - SECOND),
+            "passes": lambda: self._in_passes(states, left - SECOND),
+        }
         try:
-            return extension(self._start(tape, owns_tape=False), inputs, budget)
+            for name in ranked("extension", dict.fromkeys(strategies, 0)):
+                with suppress(LimitError):
+                    if found := strategies[name]():
+                        return found
+            return states.finish(left)
         except Fault as fault:
             if fault.corner is not None and not fault.limit:
                 self._fault_at(fault.corner)
             raise
+
+    def _enumerated(self, budget: Work) -> Extension | None:
+        values = None if self._free else self.corner_values(min(budget, corners.most_work()))
+        if values and None in values:
+            bits = np.unravel_index(values.index(None), [2] * len(self.variables))
+            self._fault_at(tuple(map(int, bits)))
+        return corners.interpolated(cast(list[fmpq], values)) if values else None
+
+    def _in_passes(self, states: Exploration, budget: Work) -> Extension | None:
+        """A circuit that equals f on the cube and is multilinear can only be the extension."""
+        if budget > 0 and (states.reads_in_passes or selected("extension") == "passes"):
+            passes = self._exploration(forgets=True)
+            with suppress(ComputationError):  # on a path that perhaps no corner takes
+                found = passes.finish(budget)
+                if passes.reads_in_passes and nonaffine_variable(found.graph) is None:
+                    return found
+        return None
+
+    def _exploration(self, forgets: bool) -> Exploration:
+        tape = self._tape(self._origin)
+        tape.rewinds = True
+        inputs = "the bits of " + ", ".join(f"'{each.name}'" for each in self.inputs)
+        return Exploration(self._start(tape, owns_tape=False), inputs, forgets)
+
+    @property
+    def _origin(self) -> list[fmpq]:
+        return [*[fmpq(0)] * len(self.variables), *default_values(self.parameters)]
 
     def _fault_at(self, corner: tuple[int, ...]) -> NoReturn:
         """Raise the fault at this corner, by a plain run, which knows the calls that led to it."""
@@ -196,10 +215,10 @@ class Instance:
             fault.corner = corner
             raise fault from None
 
-    def _check_derived_values(self, point: Sequence[fmpq]) -> None:
+    def _check_derived_values(self) -> None:
         """Refuse a default that branches on a free param, as `extension` does for the program."""
         if self._derived:
-            tape = self._tape(point, tracing=True)
+            tape = self._tape(self._origin, tracing=True)
             self._start(tape)
             trace = tape.trace(ZERO, self.variables, self._places, 0, 0)
             routines = self._first_sites.items()

@@ -16,7 +16,7 @@ from circuits.support.wording import counted
 from realram.executable import Declaration
 
 _SCALARS = (numbers.Number, fmpq, str, np.generic)
-_MOST_DIMENSIONS = 64
+_MOST_DIMENSIONS = 64  # NumPy's own limit; it stops a list that holds itself
 
 
 class Data(NamedTuple):

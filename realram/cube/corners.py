@@ -37,7 +37,7 @@ class _OverBudget(Exception):
     pass
 
 
-def can_enumerate(variables: int) -> bool:
+def _can_enumerate(variables: int) -> bool:
     """Whether a value for each corner fits in memory. By default that is up to 22 variables."""
     return variables < (settings().max_memory // _VALUE_CELLS).bit_length()
 
@@ -67,7 +67,7 @@ def interpolated(values: Sequence[fmpq]) -> Extension:
 def corner_values(machine: Machine, budget: Work) -> list[fmpq | None] | None:
     """As `Algorithm.corner_values`. A corner that passes a limit makes the whole answer None."""
     variables = len(machine.image.inputs)
-    if not can_enumerate(variables) or _RUN * (1 << variables) > budget:
+    if not _can_enumerate(variables) or _RUN * (1 << variables) > budget:
         return None
     count = 1 << variables
     try:

@@ -36,15 +36,9 @@ _SLICE = 1 << 16  # steps: some milliseconds, between looks at the limits and at
 # definition whose states never merge is refused within seconds.
 _STATES_SHARE = 4
 _NODE_CELLS = 16  # of 8 bytes: a node of the tape, with its fingerprint and its gate
+_MEMORY = 12  # forks after which a bit may be forgotten: 2^12 states for each input is still quick
+_FORGETTING_SHARE = 4  # such a search gets this part of the steps, so it delays a refusal little
 _NAMED, _MINOR = 5, 20  # a refusal names 5 variables at most, and none 20 times behind the first
-
-
-def extension(run: Execution, inputs: str, budget: Work) -> Extension:
-    """Explore a run that has not begun, whose tape holds the variables and then any parameters.
-
-    `inputs` is what a refusal calls the real inputs. A `Fault` has its corner, but not its calls.
-    """
-    return _Exploration(run, inputs).finish(budget)
 
 
 def branch_on_parameter(place: Place) -> ComputationError:
@@ -55,8 +49,13 @@ def branch_on_parameter(place: Place) -> ComputationError:
     return ComputationError(place.explain(cause))
 
 
-class _Exploration:
-    def __init__(self, run: Execution, inputs: str) -> None:
+class Exploration:
+    """The search of a run that has not begun, whose tape holds the variables and any parameters.
+
+    `inputs` is what a refusal calls the real inputs. `search` explains `forgets`.
+    """
+
+    def __init__(self, run: Execution, inputs: str, forgets: bool = False) -> None:
         self._run, self._inputs = run, inputs
         code, tape = run.machine.code, run.tape
         variables = len(tape.point) - tape.parameter_count
@@ -89,8 +88,11 @@ class _Exploration:
             identities=np.zeros(1, np.int64),
         )
         self._table.sizes[[TRIE, STATES, states.VARIABLES]] = 1, 1, variables
-        self._search.status[LOGGED] = 1
+        memory = min(_MEMORY, variables // 2)
+        self._search.status[[LOGGED, search.MEMORY, search.FORGETS]] = 1, memory, forgets
         self._follow_machine()
+        cells = 2 * run.machine.image.inputs[:variables] + 1
+        self._table.cells[cells, states.VARIABLE] = self._builder.variables
         self._share_leaves(random_source("free parameters", draw))
 
     def _share_leaves(self, source: np.random.Generator) -> None:
@@ -110,9 +112,17 @@ class _Exploration:
         fingerprints[free] = modular.random_residues(len(free), primes, source)
         self._search.has_parameter[free] = True
 
+    @property
+    def reads_in_passes(self) -> bool:
+        """Whether forgetting may help, as far as the search has gone, and is sound."""
+        status = self._search.status
+        return bool(status[search.READ_OLD_BIT] and not status[search.WROTE_INPUT])
+
     def finish(self, budget: Work) -> Extension:
+        """Go on until the work in all reaches `budget`. A `Fault` has its corner but no calls."""
         run, status = self._run, self._search.status
-        most = min(settings().max_steps // _PLAIN_STEPS, budget / _STEP)
+        steps = settings().max_steps // _PLAIN_STEPS
+        most = min(steps // _FORGETTING_SHARE if status[search.FORGETS] else steps, budget / _STEP)
         with progress("exploring") as report:
             while True:
                 before = self._state_count
@@ -161,7 +171,7 @@ class _Exploration:
     def _corner(self) -> tuple[int, ...]:
         """A corner that takes the present path. The inputs that it has not read are 0."""
         forks = self._search.forks[1 : self._search.status[DEPTH] + 1]
-        variables = self._search.log[forks[:, search.LOG_START], search.OLD] - FIRST_VARIABLE
+        variables = self._table.cells[forks[:, search.INPUT], states.VARIABLE] - FIRST_VARIABLE
         corner = np.zeros(self._builder.variable_count, int)
         corner[variables] = forks[:, search.BIT]
         return tuple(corner.tolist())

@@ -13,6 +13,11 @@ With the forms a and b of the two branches, the state at the fork has the result
 (1 − xᵢ)·a + xᵢ·b. Any run that agrees on the needed cells takes the same steps, and does only
 linear arithmetic on the other cells, so the same form gives its result too. The coefficients are
 nodes of the circuit. They hold only inputs that are read after xᵢ, so the circuit is multilinear.
+
+A program that reads its bits in several passes would have to remember them all. So the search can
+also *forget*: it then forks again on a bit that it chose long ago. At a corner, every fork on xᵢ
+selects the true value, so the circuit still equals f there. It need no longer be multilinear, and a
+path may be one that no corner takes, so the caller must check the result.
 """
 
 from typing import Any, NamedTuple
@@ -43,6 +48,7 @@ from realram.cube.states import (
     STATES,
     TERMS_END,
     TRIE,
+    VARIABLE,
     WRITER,
     States,
     is_unread_input,
@@ -63,7 +69,10 @@ INPUT, BIT, LOG_START, TAPE_START, READS_START, READS_SPLIT, ONE_CONSTANT, ONE_S
 FORK_COLUMNS = 9
 # The cells of `status`. ENDING is the state that the path has met, or HALTED, or 0 while it runs.
 # SHARED counts the tape's nodes that are in the circuit. SERVED says that Python took a step.
-DEPTH, LOGGED, READS, ENDING, SHARED, SERVED, WORK, ROOM_WANTED, RESULT, STATUS_CELLS = range(10)
+DEPTH, LOGGED, READS, ENDING, SHARED, SERVED, WORK, ROOM_WANTED, RESULT = range(9)
+# A bit is old after MEMORY further forks, and is then forgotten if FORGETS. The last two say
+# whether the program has read an old bit, and whether it has written over an input.
+MEMORY, FORGETS, READ_OLD_BIT, WROTE_INPUT, STATUS_CELLS = range(9, 14)
 HALTED = NO_CELL = -1
 # Why `explore` returns.
 PAUSED, FINISHED, NEEDS_ROOM, NEEDS_SERVICE, TESTS_A_PARAMETER = range(5)
@@ -184,10 +193,24 @@ def _prepare(search: Search, table: States, words: Array, reals: Array, number: 
     if op == Op.REAL_MUL.value and histories[0] < histories[1] + (second == target):
         first, second = second, first
     entry[ROW], entry[TARGET], entry[FIRST], entry[SECOND] = number, target, first, second
-    entry[HISTORY] = min(histories[0] + histories[1], _LONGEST_HISTORY)
+    history = histories[0] + histories[1]
+    # A product counts for more than a sum, since it tends to take more values.
+    entry[HISTORY] = min(history + (history > 0 and op == Op.REAL_MUL.value), _LONGEST_HISTORY)
     if target != NO_CELL:
         entry[OLD] = _signed(reals[target >> 1]) if target & 1 else _signed(words[target >> 1])
     return True
+
+
+@inlined
+def _forks_on(search: Search, table: States, reals: Array, cell: int) -> bool:
+    """Whether reading this cell means a fork: it is an input that is unread, or forgotten."""
+    if not table.cells[cell, VARIABLE]:
+        return False
+    writer, oldest = table.cells[cell, WRITER], search.status[DEPTH] - search.status[MEMORY]
+    if oldest > 0 and 0 < writer < search.forks[oldest, LOG_START]:
+        search.status[READ_OLD_BIT] = 1
+        return search.status[FORGETS] != 0
+    return is_unread_input(table, reals[cell >> 1])
 
 
 @subroutine
@@ -201,6 +224,8 @@ def _commit(search: Search, table: States) -> None:
             cell = table.cells[target]
             if not cell[WRITER]:
                 table_of.count_written(table, target, _signed(1))
+            if cell[VARIABLE] and search.log[index, ROW] != len(search.rows):
+                search.status[WROTE_INPUT] = 1
             search.log[index, OLD_WRITER], cell[WRITER] = cell[WRITER], index
             cell[EARLIEST] = max(cell[EARLIEST], DEEPEST - depth)
 
@@ -324,10 +349,11 @@ def _finish_state(
             term = _gate(circuit, MUL, coefficient, _value(search, reals, cell))
             total = _gate(circuit, ADD, at_one if is_one else at_zero, term)
             at_zero, at_one = (at_zero, total) if is_one else (total, at_one)
-    new, variable = table.sizes[STATES], _signed(reals[fork[INPUT] >> 1])
+    new, variable = table.sizes[STATES], _signed(cells[fork[INPUT], VARIABLE])
     terms, runs = states[new - 1, TERMS_END], states[new - 1, RUNS_END]
     node, length = table_of.root_of(table, fork[ROW], fork[INPUT]), 0
-    table.runs[runs], runs = table_of.run_of(table, fork[INPUT]), runs + 1
+    if not status[FORGETS]:
+        table.runs[runs], runs = table_of.run_of(table, fork[INPUT]), runs + 1
     for read in reads:
         cell, marks = _signed(read[0]), cells[read[0]]
         if marks[NEEDED] and may_differ(table, cell, depth):
@@ -446,7 +472,7 @@ def explore(
                 return NEEDS_SERVICE
             unread = NO_CELL
             for cell in entry[SECOND], entry[FIRST]:
-                if cell != NO_CELL and cell & 1 and is_unread_input(table, reals[cell >> 1]):
+                if cell != NO_CELL and _forks_on(search, table, reals, cell):
                     unread = cell
             if unread != NO_CELL:
                 # The search may give each real an identity, which takes a node for two lanes.

@@ -23,8 +23,8 @@ from circuits.support.kernels import Array, inlined, subroutine
 
 # The columns of `cells`. WRITER is the last entry of the log that wrote the cell on this path.
 # EARLIEST is DEEPEST minus the least number of forks after which any path wrote it. NEEDED and the
-# two coefficients are scratch marks, which are zero between uses.
-WRITER, EARLIEST, NUMBER, NEEDED, COEFFICIENT, OTHER_COEFFICIENT, CELL_COLUMNS = range(7)
+# two coefficients are scratch marks, which are zero between uses. VARIABLE is an input's node.
+WRITER, EARLIEST, NUMBER, VARIABLE, NEEDED, COEFFICIENT, OTHER_COEFFICIENT, CELL_COLUMNS = range(8)
 DEEPEST = (1 << 31) - 1
 # The columns of `trie`. A node is the edge "CELL holds VALUE" from PARENT. CHILD starts a list,
 # linked by SIBLING, with one child for each cell that is tested next. STATE ends here.
@@ -114,7 +114,7 @@ def join_runs(runs: Array, start: int, end: int) -> int:
             runs[last] = runs[index]
         else:
             runs[last] = max(runs[last], runs[last] >> 32 << 32 | runs[index] & 0xFFFFFFFF)
-    return last + 1
+    return min(last + 1, end)
 
 
 @subroutine

@@ -11,7 +11,7 @@ from realram.language.sources import Mistake, Sources
 from realram.language.tokens import STRING, unquoted
 from realram.machine.instructions import ENDS, FORMS, OPERANDS, ArrayCells, Cell, Code, Op, named
 
-_NUMBER = "[0-9]{1,30}"
+_NUMBER = "[0-9]{1,30}"  # longer than any word, so that one which is too large is named as such
 WORD_CELL, REAL_CELL = (rf"{bank}\s*\[\s*{_NUMBER}\s*\]" for bank in "WR")
 _ARRAY = rf"[WR]\s*\[\s*{WORD_CELL}\s*\]\s*\[\s*{WORD_CELL}(?:\s*,\s*{WORD_CELL})*\s*\]"
 _PART = f"{STRING}|{_ARRAY}|{WORD_CELL}|{REAL_CELL}"

@@ -9,7 +9,7 @@ from realram.language.tokens import quoted
 from realram.machine.instructions import FORMS, LOADS, OPERANDS, Cell, Code, Message, Op
 
 _TEMPLATES = {op: re.sub(r"\{\w\}", "{}", form) for op, form in FORMS.items()}
-_QUOTED_COLUMNS = 80
+_QUOTED_COLUMNS = 80  # of a source line, so that its comment fits a terminal
 
 
 def listing(executable: Executable) -> str:

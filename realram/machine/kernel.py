@@ -17,7 +17,8 @@ from realram.machine.reals.signs import judge, sign
 from realram.machine.reals.store import LOGGED, ROOM, SIZE, Store, append, cast
 from realram.trace import Relation
 
-# The cells of `state`: first what a run changes, then what is fixed.
+# The cells of `state`. A run changes its row, its open calls and pauses, and two counts. Fixed are
+# the word size, whether prints are wanted, and whether Python must be asked about each test.
 ROW, DEPTH, PAUSES, UNCOUNTED, REAL_OPERATIONS = range(5)
 WORD_SIZE, PRINTING, ASKING = range(5, 8)
 # The columns of `profile`: how often a row ran, and for a test of words, how often it held and its
@@ -27,7 +28,7 @@ RUNS, HELD, LEFT, RIGHT, PROFILE_COLUMNS = range(5)
 _unsigned: Any = np.uint64
 _signed: Any = np.int64
 _A, _B, _C, _STRIDE = np.arange(1, 5, dtype=np.uint64)
-_UNDECIDED = 2
+_UNDECIDED = 2  # beside 0 and 1, as the outcome of a test
 GATE_OF = np.array([GATES.get(op, -1) for op in Op])
 _TARGETS = np.array([[0, *(kind == "l" for kind in OPERANDS[op].ljust(3))] for op in Op], np.bool_)
 _TARGETS[Op.WORD_LABEL] = False  # a word holds a row
@@ -35,9 +36,10 @@ _TARGETS[Op.WORD_LABEL] = False  # a word holds a row
 # Indexing and the ends of loops are most of any run. `execute` takes them in one fixed order,
 # several to a turn, by plain branches: these cost far less than a jump through a table.
 _MOVES = Op.WORD_LOAD, Op.WORD_STORE, Op.REAL_LOAD, Op.REAL_STORE
+assert len(Op) < 64, "the chain's links are the bits of one integer"
 _CHAINED = sum(1 << op for op in (Op.BOUND, Op.WORD_ADD, *_MOVES, Op.IF_LESS))
 _LONGEST_CHAIN = len(_MOVES) + 3
-_CUT = 64  # added to an op, it matches no link of the chain
+_CUT = len(Op)  # added to an op, it matches no link of the chain
 
 
 def flattened(rows: Array) -> Array:

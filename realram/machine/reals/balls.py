@@ -172,7 +172,7 @@ def extend_balls(store: Store, stop: int) -> None:
     """Cover the nodes below `stop`, or as far as the first constant that has no row yet."""
     balls, rows, columns = store.balls, store.ball_row, store.scratch[0]
     node, offset = store.counts[BALLS], store.counts[BALL_OFFSET]
-    inverted, inverse = -1, store.scratch[4]
+    inverted, inverse = np.int64(-1), store.scratch[4]
     while node < stop:
         op, a, b = store.op[node], np.uint32(store.left[node]), np.uint32(store.right[node])
         mid, radius = store.interval[node, 0], store.interval[node, 1]
@@ -186,7 +186,7 @@ def extend_balls(store: Store, stop: int) -> None:
             x, y = balls[rows[a]], balls[rows[b]]
             if op == DIV and b != inverted:  # elimination divides by one pivot many times
                 _invert(y, inverse, store.scratch)
-                inverted = b
+                inverted = np.int64(b)
             if is_multiplicative(op):
                 _multiply(x, inverse if op == DIV else y, out, columns)
             else:

@@ -51,9 +51,11 @@ class Nodes:
             np.zeros(COUNTS, np.int64),
             np.zeros(CASTS, np.uint32),
             np.empty((log_rows, 3), np.int32),
-            *[_NO_ROWS] * 3,
-            np.empty(0, np.uint32),
-            _NO_ROWS,
+            residues=_NO_ROWS,
+            primes=_NO_ROWS,
+            balls=_NO_ROWS,
+            ball_row=np.empty(0, np.uint32),
+            scratch=_NO_ROWS,
         )
         self.store.counts[ROOM] = _SHORT - MARGIN
         self.constants: list[fmpq] = []
@@ -133,6 +135,8 @@ class Nodes:
 
     def keep(self, roots: Array) -> Array:
         """Drop what `roots` do not use, and the filters. Returns the old numbers of the rest."""
+        if not len(self.store.primes):
+            self._digest = self.draw()  # the primes must still depend on the constants that go
         store, whole = self.store, self._whole()
         kept = np.flatnonzero(whole.used_by(roots))
         graph, size = whole.select(kept), len(kept)

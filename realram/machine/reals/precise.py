@@ -13,10 +13,12 @@ from circuits.support.settings import settings
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import OVERHEAD
 
-_FIRST_PRECISION = 1 << 12
-_KEPT_BITS = 1 << 30
-_PATIENCE = 128  # beside a value past the limit on bits, precision stops this far short of it
-_BITS_A_STEP = 16  # of precision, that cost a node as much time as a step of the machine
+_FIRST_PRECISION = 1 << 12  # four times that of the longest balls, which have failed
+_KEPT_BITS = 1 << 30  # of values kept for later tests: 128 MB
+# Beside a value whose magnitude alone passes the limit on bits, a sign is unlikely ever to appear.
+# Precision then stops this far short of the limit, which takes a second in place of minutes.
+_PATIENCE = 128
+_BITS_A_STEP = 16  # measured: so many bits of precision cost a node as much as a machine step
 _PRECISION_LOCK = Lock()  # Arb's precision is one setting for the whole process
 
 
@@ -32,7 +34,11 @@ class Precise:
         self._values.clear()
 
     def sign(self, node: int, short_value: Callable[[int], fmpq | None]) -> int:
-        """`short_value` is the way past a value too large for any precision, if it cancels."""
+        """The sign of a value that is known not to be zero, at rising precision.
+
+        `short_value` gives the exact value if that is short. It is the way past an intermediate
+        value that is too large for any precision, but cancels.
+        """
         limit, hopeless = settings().max_bits, False
         value = self.value(node)
         while not (isinstance(value, fmpq) or value > 0 or value < 0):
@@ -53,7 +59,10 @@ class Precise:
         return any(not ball.contains(0) and abs(abs(ball).log()) > bits for ball in balls)
 
     def value(self, node: int, most_nodes: float = float("inf")) -> Any:
-        """None if it takes more than `most_nodes` that are not yet known."""
+        """The node's exact value if all on the way is short, and otherwise its Arb ball.
+
+        None if that needs more than `most_nodes` values that are not yet known.
+        """
         store = self._nodes.store
         ops, lefts, rights = store.op.data, store.left.data, store.right.data
         intervals, values, precision = store.interval.data, self._values, self._precision

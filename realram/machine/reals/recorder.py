@@ -1,4 +1,8 @@
-"""From a tape and its log of tests to a `Trace`, through the sharing builder."""
+"""From a tape and its log of tests to a trace and its path condition.
+
+The tape's nodes are copied to a builder, which shares equal gates. Two tests of one value then name
+one node, so a condition that is already on the path is easy to leave out.
+"""
 
 from collections.abc import Collection
 
@@ -13,7 +17,9 @@ from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import LOGGED, Store, resized
 from realram.trace import Relation
 
-_VARIES = 1 << len(Relation)  # a mark beside one for each relation that is already recorded
+# A node's marks have a bit for each relation on the path, and this one if it holds an input.
+_VARIES = 1 << len(Relation)
+_OPPOSITES = {Relation.ZERO: Relation.NONZERO, Relation.POSITIVE: Relation.NONPOSITIVE}
 _SLICE = 1 << 21  # nodes: a tenth of a second, after which Python looks for Ctrl-C
 _CONSTANT_BYTES = 300  # its fraction and its entry in a dictionary
 
@@ -22,6 +28,7 @@ _CONSTANT_BYTES = 300  # its fraction and its entry in a dictionary
 def _share(
     tape: Store, start: int, stop: int, shared: builder.Store, image: Array, marks: Array
 ) -> None:
+    """Copy the gates, and mark those that depend on an input."""
     for node in range(start, stop):
         if is_gate(tape.op[node]):
             a, b, fresh = image[tape.left[node]], image[tape.right[node]], shared.size[0]
@@ -91,7 +98,7 @@ class Recorder:
     def takes_as_zero(self, node: int, relation: Relation) -> bool:
         """Whether this test, of a flushed node, is of a value that `zeros` names."""
         shared = int(self._image[node])
-        outcomes = 1 << relation if relation == Relation.DIVISOR else 3 << relation
+        outcomes = 1 << relation | 1 << _OPPOSITES.get(relation, relation)
         if self._count in self._zeros and self._marks[shared] & (_VARIES | outcomes) == _VARIES:
             self._taken_as_zero.add(shared)
         return shared in self._taken_as_zero

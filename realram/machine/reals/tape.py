@@ -1,4 +1,8 @@
-"""The tape as Python sees it. The interpreter and traced Python functions both compute on it."""
+"""Exact reals that are computed lazily. The machine and traced Python functions both use them.
+
+An operation only appends a node to the tape. A comparison computes as much as it needs to be sure
+(see `signs` and `precise`), and an exact value is found only for a result.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -164,7 +168,8 @@ class Tape:
         size = len(self.nodes)
         if size > min(settings().max_gates, LONG):
             self._flush()  # the builder holds the limit on gates
-        # A short tape grows eightfold, and a long one doubles or stops just beyond the limit.
+        # A short tape grows eightfold, since each stop costs a call of Python. A long one doubles,
+        # or stops just beyond its allowance, so that it is checked before it can take much more.
         room = min(8 * size, max(2 * size, LONG))
         if room > LONG:
             room = min(room, int(size / self._check_memory()) + LONG // 16)
@@ -187,6 +192,7 @@ class Tape:
     def make_room(self, registers: Array) -> None:
         """Grow a full tape, or shorten a long one. Only the nodes in `registers` stay valid."""
         size, self._registers = len(self.nodes), len(registers)
+        # Shortening scans the tape and the registers, so it waits until that is a part of the work.
         is_worthwhile = size >= max(LONG // 2, 2 * self._kept, len(registers))
         if is_worthwhile and not self._has_stopped_shortening:
             live = len(gates := self._gates_among(registers))

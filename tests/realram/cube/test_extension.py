@@ -85,7 +85,7 @@ def total(extension, parameters=()):
 def assert_extends(program, other_parameters=None):
     values = plain_values(program, default_values(program.parameters))
     assert program.corner_values(100 * SECOND) == values
-    for strategy in "states", "corners":
+    for strategy in "states", "corners", "passes":
         with using(extension=strategy):
             assert_interpolates(program, values, other_parameters)
 
@@ -146,6 +146,7 @@ def definition(seed):
         ends = [f"return {real()}", "continue", f"{bit()} = c"] * (depth < 2)
         return pick(ordinary * 3 + rare + ends)
 
+    first = pick(["", "", f"for i in 0..7 {{ {statement(2)} }}"])
     body = "\n".join(statement(2) for _ in range(pick([1, 2, 3, 4])))
     return f"""
         param real w = 3 / 2
@@ -153,6 +154,7 @@ def definition(seed):
         input real x[7]
         fn twice(real v, word d) -> real {{ if d == 0 {{ return v }}; return v + twice(v, d - 1) }}
         word k; word m; word V[3]; real a = 1; real b; real c; real A[8]
+        {first}
         for i in 0..7 {{
         {body}
         }}
@@ -245,6 +247,39 @@ def test_long_runs_that_never_merge_are_enumerated():
     with configured(max_steps=10**8):
         extension = realram.parse(text).extension()
     assert total(extension) == 3999 + sum(1023 // d for d in range(1, 1024))
+
+
+MIXTURE = """
+param real tilt = 1
+input real x[200]
+for i in 0..200 { require x[i] == 0 or x[i] == 1 }
+real sum
+for c in 1..4 {
+  real p = 1 / 2
+  for i in 1..200 { p *= tilt / (c + 1) if x[i] == x[i - 1] else 1 - tilt / (c + 1) }
+  sum += c * p
+}
+return sum"""
+
+
+def test_a_mixture_that_reads_its_bits_in_passes():
+    extension = realram.parse(MIXTURE).with_free(["tilt"]).extension()
+    assert total(extension, [fmpq(2, 7)]) == 1 + 2 + 3
+    assert exact_values(extension.graph, [fmpq(1)] * 201) == [
+        sum(fmpq(c, 2 * (c + 1) ** 199) for c in (1, 2, 3))
+    ]
+
+
+def test_forgetting_is_not_trusted_where_the_passes_multiply():
+    text = MIXTURE.replace("sum += c * p", "sum = (1 + sum) * p").replace("200", "30")
+    with configured(max_memory=10**6), pytest.raises(LimitError, match="too many states"):
+        realram.parse(text).extension()
+
+
+def test_a_sum_times_a_product_fixes_the_sum():
+    text = "input real x[50]; real s; real p = 1; for i in 0..50 { s += x[i]; p *= 1 + x[i] * i }"
+    for result in "s * p", "p * s":
+        assert realram.parse(f"{text}; return {result}").extension().states == comb(51, 2)
 
 
 def test_a_budget_ends_the_work():

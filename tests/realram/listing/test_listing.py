@@ -94,3 +94,13 @@ def test_errors(text, says):
 def test_a_wild_listing_is_a_fault(rest):
     with configured(max_steps=10_000), pytest.raises(realram.Fault):
         parse(f"W[0] <- {2**64 - 1}\n{rest}").run()
+
+
+def test_a_listing_prints_an_array():
+    text = """param real a[2, 2] = [[1, 2], [3, 1 / 2]] at R[4]
+        W[0] <- 4
+        W[1] <- 2
+        .print "a is", R[W[0]][W[1], W[1]], w[w[1]][ W[1] ]"""
+    printed = []
+    realram.parse(text, "p.rasm").run(on_print=printed.append)
+    assert printed == ["a is [[1, 2], [3, 1/2]] [0, 0]"]
