@@ -1,10 +1,9 @@
 """The verifier's entry points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from circuits.ir.analyses import holds_variable
 from circuits.ir.variables import Semantics
 from circuits.model import Model
 from circuits.properties.identity import identical
@@ -19,18 +18,15 @@ from extractor.branch import (
     extension_trace,
     generic_trace,
 )
-from extractor.concolic.conditions import CornerConditions, has_comparisons
+from extractor.concolic.conditions import has_comparisons
 from extractor.verification import witnesses
-from extractor.verification.branches import BranchChecker
-from extractor.verification.corners import Coverage, check_every_corner, check_many_corners
 from extractor.verification.cube import verify_on_cube
 from extractor.verification.multilinearity import quickly_nonaffine
 from extractor.verification.proviso import needs_proviso
-from extractor.verification.report import Verification, Witness
+from extractor.verification.report import Verification
 from extractor.verification.subjects import (
     Free,
     GraphAlgorithm,
-    ModelUnderTest,
     Subject,
     models_under_test,
 )
@@ -79,7 +75,9 @@ def verify(
             result = verify_on_cube(models, prove=prove, total=total)
             return with_notes(result, models)
         if domain == "cube" and not isinstance(source := models[0].source, GraphAlgorithm):
-            return verify_program(source, [extension_trace(source)], Claim(domain, False, prove, total))
+            return verify_program(
+                source, [extension_trace(source)], Claim(domain, False, prove, total)
+            )
         traces = [
             generic_trace(model.algorithm, domain=domain)
             if branch is None

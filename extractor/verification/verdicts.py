@@ -146,7 +146,9 @@ def hints_for(
         )
     conditions = CornerConditions(trace)
     tests_bits = conditions.reads_bits or conditions.ignored_variable is not None
-    if tests_bits or stores_outcomes or witness.kind == "not affine":
+    is_at_corner = all(t in (0, 1) for t in witness.point)
+    is_last_resort = domain == "unit" or witness.kind == "not affine"
+    if tests_bits or stores_outcomes or is_at_corner or is_last_resort:
         yield _cube_hint(model)
 
 

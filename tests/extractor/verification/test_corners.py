@@ -76,7 +76,7 @@ def test_a_definition_is_refuted_and_then_answered_on_the_cube(name):
 def test_a_definition_with_too_many_corners_does_not_pass(name):
     verification = verify(on(48, DEFINITIONS[name]))
     assert not verification.passed
-    assert name == "capacity" or "domain='cube'" in str(verification)
+    assert "domain='cube'" in str(verification)
 
 
 @pytest.mark.parametrize("count", [16, 40, 64])
