@@ -74,9 +74,10 @@ def test_a_definition_is_refuted_and_then_answered_on_the_cube(name):
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_a_definition_with_too_many_corners_does_not_pass(name):
-    verification = verify(on(48, DEFINITIONS[name]))
-    assert not verification.passed
-    assert "domain='cube'" in str(verification)
+    program = on(48, DEFINITIONS[name])
+    everywhere, unit = verify(program), verify(program, domain="unit")
+    assert not everywhere.passed and not unit.passed
+    assert everywhere.hints and "domain='cube'" in str(unit)
 
 
 @pytest.mark.parametrize("count", [16, 40, 64])
