@@ -1,5 +1,6 @@
 """Arithmetic and comparisons on whole arrays of traced reals."""
 
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from math import prod
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from circuits.ir.builder import ZERO
-from circuits.ir.operations import ADD, MUL, OPERATIONS, SUB
+from circuits.ir.operations import ADD, DIV, MUL, OPERATIONS, SUB
 from circuits.support.kernels import Array
 from extractor.functions.arrays import FLOAT, RealArray, common_type, whole_float
 from extractor.functions.constants import Exact, exactly, rational, remembered
@@ -37,6 +38,8 @@ def mapped(function: Callable[..., Any], *arrays: RealArray) -> RealArray:
 def arithmetic(op: int, a: RealArray, b: RealArray) -> RealArray:
     """`a op b`: by one kernel wherever a real meets a real or a constant, and else one by one."""
     call = a.call
+    if op == DIV and call.makes_nan:
+        return mapped(operator.truediv, a, b)
     if a.nodes.all() and b.nodes.all():  # the usual case in a long computation
         return RealArray.of_nodes(call, call.gates(op, a.nodes, b.nodes))
     on_tape = (a.nodes != 0) | (b.nodes != 0)
@@ -80,6 +83,7 @@ def _of_constants(op: int, as_float: bool, a: float, b: float) -> Any:
 def compared(holds: Callable[[Any, Any], bool], a: RealArray, b: RealArray) -> Array:
     """A comparison of each pair of elements."""
     call, (left, right) = a.call, np.broadcast_arrays(_varying_nodes(a, b), _varying_nodes(b, a))
+    call.may_recover |= a is b  # `a != a` is a test for NaN
     if NO_NODE in left or NO_NODE in right:
         return np.array(np.frompyfunc(holds, 2, 1)(a.objects(), b.objects()), bool)
     relation, swapped, negated = as_test(holds)

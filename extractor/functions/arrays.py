@@ -50,9 +50,10 @@ class RealArray(NDArrayOperatorsMixin):
     @staticmethod
     def of_nodes(call: Recording, nodes: Array) -> "RealArray":
         """The nodes 0 and 1 become the constants that they are."""
-        others, ones = np.zeros(nodes.shape, object), nodes == ONE
-        others[ones] = 1
-        return RealArray(call, np.where(ones, ZERO, nodes).astype(np.int32), others)
+        nodes, others = np.array(nodes, np.int32, order="C"), np.zeros(nodes.shape, object)
+        if (ones := nodes == ONE).any():
+            nodes[ones], others[ones] = ZERO, 1
+        return RealArray(call, nodes, others)
 
     @staticmethod
     def of(call: Recording, value: Any, dtype: Any = None) -> "RealArray":
@@ -63,26 +64,33 @@ class RealArray(NDArrayOperatorsMixin):
         if type(value) is Real:
             call.owns(value.call)
             return RealArray.of_nodes(call, np.array(value.node))
-        others = np.array(value, object, order="C")
-        nodes = np.zeros(others.shape, np.int32)
+        others = np.array(value, object)
+        nodes = np.zeros_like(others, np.int32)
         given = getattr(value, "dtype", None)
         if given is None or given == OBJECT:
-            flat = others.reshape(-1)
+            flat_nodes, flat = nodes.ravel("K"), others.ravel("K")  # views
             for index, each in enumerate(flat.tolist()):
                 if isinstance(each, Traced):
                     call.owns(each.call)
                     given = FLOAT
                     if type(each) is Real:
-                        nodes.flat[index], flat[index] = _cell(each)
+                        flat_nodes[index], flat[index] = _cell(each)
                 elif isinstance(each, np.ndarray) and not each.shape:
-                    nodes.flat[index], flat[index] = _cell(each.item())
+                    flat_nodes[index], flat[index] = _cell(each.item())
         return RealArray(call, nodes, others, dtype or (OBJECT if given == OBJECT else FLOAT))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return np.ndarray  # for `isinstance`
 
-    shape = property(lambda self: self.nodes.shape)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.nodes.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self.nodes, self.others = self.nodes.reshape(shape), self.others.reshape(shape)
+
     ndim = property(lambda self: self.nodes.ndim)
     size = property(lambda self: self.nodes.size)
     flags = property(lambda self: self.nodes.flags)
@@ -182,6 +190,9 @@ class RealArray(NDArrayOperatorsMixin):
     transpose, swapaxes, squeeze = map(_rearranging, ("transpose", "swapaxes", "squeeze"))
     copy, diagonal, repeat, take = map(_rearranging, ("copy", "diagonal", "repeat", "take"))
 
+    def view(self) -> Any:
+        return self[...]
+
     def __copy__(self) -> Any:
         return self.copy()
 
@@ -211,25 +222,6 @@ class RealArray(NDArrayOperatorsMixin):
 
     def __traced_call__(self, subject: Any, point: Any) -> Any:
         return None if self.is_constant else Real(self.call, ONE).__traced_call__(subject, point)
-
-
-class DenseForSparse(RealArray):
-    """What stands in for a sparse array of SciPy's that holds reals. Its zeros cost no gates."""
-
-    def toarray(self) -> Any:
-        return self.copy()
-
-    def asformat(self, format: str | None = None, copy: bool = False) -> "DenseForSparse":
-        return self
-
-    todense, tocsr, tocsc, tocoo = toarray, asformat, asformat, asformat
-
-    def __array_ufunc__(self, *arguments: Any, **options: Any) -> Any:
-        """Sums and products of sparse arrays are sparse."""
-        result = super().__array_ufunc__(*arguments, **options)
-        if type(result) is RealArray and result.ndim == 2:
-            return DenseForSparse(self.call, result.nodes, result.others)
-        return result
 
 
 class _Flat:

@@ -24,7 +24,7 @@ from circuits.support.wording import shown
 from extractor.functions.arrays import RealArray
 from extractor.functions.dispatch import dispatch
 from extractor.functions.places import Site
-from extractor.functions.plain import PlainCalls, one_number, sample_corners
+from extractor.functions.plain import ROUNDING, TOLERANCE, PlainCalls, one_number, sample_corners
 from extractor.functions.reals import SCALAR_TYPES, Real, node_of
 from extractor.functions.rebinding import Rebinding
 from extractor.functions.recording import Recording, cube_hint
@@ -44,7 +44,6 @@ from realram.machine.reals.tape import Tape
 # its result changes. A fair coin then goes unseen once in 65,536 times.
 _REPEATS, _REPEATED_STEPS = 16, 20_000
 _POINT_BITS = 20  # of a random coordinate: ties are rare, and a float holds it exactly
-_TOLERANCE = 1e-5  # between a plain result and the exact one; code in float32 stays within it
 # Moving the point by this much redraws every rounding error, but barely changes the true value.
 _NUDGES = 1e-11, -2e-11, 3e-11, -5e-11
 _NOISE_MARGIN = 1000  # a gap of this many times the spread under nudges is no rounding error
@@ -65,7 +64,7 @@ class TracedCalls:
         self._bound = bound
         self.roundings: dict[Site, float] = {}  # as in `Recording`, over all calls so far
         self.takes_determinant = self.inspects = False
-        self._is_checked = False
+        self._is_checked = self._may_recover = False
 
     def recording(
         self,
@@ -75,7 +74,9 @@ class TracedCalls:
         determinant: str = "elimination",
     ) -> Recording:
         tape = Tape(point, tracing, zeros, self._bound.parameters, self._bound.digest)
-        return Recording(tape, self._bound.code, dispatch, determinant)
+        call = Recording(tape, self._bound.code, dispatch)
+        call.determinant, call.may_recover = determinant, self._may_recover
+        return call
 
     def call(self, call: Recording, mode: Mode, bits: Sequence[int] | None = None) -> int:
         """The node of the result. With `bits` for the variables, only the parameters are reals."""
@@ -107,34 +108,33 @@ class TracedCalls:
         self.roundings = call.roundings | self.roundings
         self.takes_determinant |= bool(call.determinants)
         self.inspects |= call.inspects
+        self._may_recover |= call.may_recover  # a test for NaN comes after the division
         return node
 
-    def run(self, point: Sequence[fmpq], *options: Any) -> tuple[Recording, int]:
-        """Call the function in the first mode that suits it, or fail as in the most suitable.
-
-        The options are those of `recording`.
-        """
+    def run(
+        self,
+        point: Sequence[fmpq],
+        tracing: bool,
+        zeros: Sequence[int] = (),
+        determinant: str = "elimination",
+    ) -> tuple[Recording, int]:
+        """Call the function in the first mode that suits it, or fail as in the most suitable."""
+        new_call = partial(self.recording, point, tracing, zeros, determinant)
         failures = []
         for mode in self.modes:
-            call = self.recording(point, *options)
+            call = new_call()
             try:
                 result = self.call(call, mode)
             except (Fault, SourceError) as error:
                 if error.limit:
                     raise
+                if isinstance(error, Fault) and (outcome := self._with_nan(new_call, mode, call)):
+                    return outcome
                 suitable = not isinstance(error.__cause__, TypeError | AttributeError)
                 failures.append(((mode.rebound, call.operations, suitable), call, error))
                 continue
             if call.list_uses and _ON_ARRAY in self.modes:
-                other = self.recording(point, *options)
-                if (its_result := self._result_or_none(other, _ON_ARRAY)) is None:
-                    pass
-                elif ListUse.MEANT_FOR_ARRAY in call.list_uses:
-                    mode, call, result = _ON_ARRAY, other, its_result
-                elif call.tape.value(result) != other.tape.value(its_result):
-                    raise self._bound.refusal(AMBIGUOUS)
-                else:
-                    self.inspects = True  # the two may still part at a corner, with no comparison
+                mode, call, result = self._list_or_array(call, result, new_call())
             if not call.tape.assumes_zeros:
                 if not self._is_checked:
                     self._check_floats(mode, call, result)
@@ -142,10 +142,39 @@ class TracedCalls:
                     self._check_corner(mode, call, result)
             return call, result
         _, call, failure = max(failures, key=itemgetter(0))
-        if options[0] and isinstance(failure, Fault):
+        if tracing and isinstance(failure, Fault):
             with suppress(ComputationError):
                 failure.trace = call.trace(ZERO, self._bound.variables)
         raise failure
+
+    def _with_nan(
+        self, new_call: Callable[[], Recording], mode: Mode, failed: Recording
+    ) -> tuple[Recording, int] | None:
+        """A call that goes on after a zero divisor, if NumPy does so here and ends with a number.
+
+        `np.where(d != 0, a / d, 0)` has a value where d is 0, which p must have too.
+        """
+        if not mode.rebound or failed.tape.assumes_zeros:
+            return None
+        plain, point = self._plain(mode, failed)
+        with plain:
+            if plain.outcome([*map(nearest_float, point)]) is None or not plain.uses_numpy:
+                return None
+        call = new_call()
+        call.makes_nan = True
+        return None if (result := self._result_or_none(call, mode)) is None else (call, result)
+
+    def _list_or_array(
+        self, call: Recording, result: int, other: Recording
+    ) -> tuple[Mode, Recording, int]:
+        """After a call that used its list as an array could be used, try the array in `other`."""
+        if (its_result := self._result_or_none(other, _ON_ARRAY)) is not None:
+            if ListUse.MEANT_FOR_ARRAY in call.list_uses:
+                return _ON_ARRAY, other, its_result
+            if call.tape.value(result) != other.tape.value(its_result):
+                raise self._bound.refusal(AMBIGUOUS)
+            self.inspects = True  # the two may still part at a corner, with no comparison
+        return _ON_LIST, call, result
 
     def _result_or_none(self, call: Recording, mode: Mode) -> int | None:
         try:
@@ -190,14 +219,13 @@ class TracedCalls:
         if not outcomes:
             return []
         mode, (call, result, graph) = next(iter(outcomes.items()))
+        # A cache that ignores the argument is filled elsewhere first, so that it shows below.
+        with PlainCalls(self._bound, point[self._bound.n :], [mode.form]) as plain:
+            plain.outcome([nearest_float(each * each) for each in point[: self._bound.n]])
         try:
             self._check_floats(mode, call, result)
-        finally:  # after a plain call, which may have changed the function's state
-            for _ in range(
-                min(_REPEATS, 1 + _REPEATED_STEPS // (call.lines + call.operations + 1))
-            ):
-                if not _same(graph, self._outcome(mode, point)[2]):
-                    raise self._bound.refusal(NOT_DETERMINISTIC)
+        finally:  # a changing result is the better explanation of any disagreement
+            self._check_repeats(mode, call, result, graph)
         if not all(_same(graph, other) for _, _, other in outcomes.values()):
             raise self._bound.refusal(AMBIGUOUS)
         if call.inspects:
@@ -206,6 +234,22 @@ class TracedCalls:
                 with suppress(Fault):
                     self._check_corner(mode, call, self.call(call, mode))
         return [*outcomes]
+
+    def _check_repeats(self, mode: Mode, call: Recording, result: int, graph: Graph) -> None:
+        """Refuse a function whose trace changes from call to call, now that plain calls have run.
+
+        It may change once, by rounding: a plain call can leave a table of floats in a cache.
+        """
+        point = [*call.tape.point]
+        repeats = min(_REPEATS, 1 + _REPEATED_STEPS // (call.lines + call.operations + 1))
+        later, its_result, its_graph = self._outcome(mode, point)
+        if not _same(graph, its_graph):
+            values = call.tape.value(result), later.tape.value(its_result)
+            if abs(values[0] - values[1]) > ROUNDING * abs(values[0]):
+                raise self._bound.refusal(NOT_DETERMINISTIC)
+            repeats += 1
+        if not all(_same(its_graph, self._outcome(mode, point)[2]) for _ in range(repeats - 1)):
+            raise self._bound.refusal(NOT_DETERMINISTIC)
 
     def _outcome(self, mode: Mode, point: list[fmpq]) -> tuple[Recording, int, Graph]:
         result = self.call(call := self.recording(point, True), mode)
@@ -231,7 +275,7 @@ class TracedCalls:
                 if not _close(found, exact) and abs(found - exact) > _NOISE_MARGIN * noise:
                     on_fractions = _as_float(plain.outcome([*map(to_fraction, point)]))
                     if call.inspects or not _close(on_fractions, exact):
-                        self._disagree(floats, found, exact)
+                        self.disagree(floats, found, exact)
         self._is_checked = True
 
     def _check_corner(self, mode: Mode, call: Recording, result: int) -> None:
@@ -245,10 +289,10 @@ class TracedCalls:
                     continue
                 # An exact zero may come out as noise, which is small beside the values inside.
                 inside = _as_float(plain.outcome([0.5] * len(bits)))
-            if exact or not abs(found) < _TOLERANCE**2 * abs(inside):
-                self._disagree(bits, found, exact)
+            if exact or not abs(found) < TOLERANCE**2 * abs(inside):
+                self.disagree(bits, found, exact)
 
-    def _disagree(self, point: list[Any], found: float, exact: float) -> NoReturn:
+    def disagree(self, point: list[Any], found: float, exact: float) -> NoReturn:
         raise self._bound.refusal(
             f"gives {found:.6g} on the plain numbers {shown(str(point))}, but {exact:.6g} on "
             "traced reals of the same values: it may depend on a number's text, type or identity "
@@ -270,4 +314,4 @@ def _as_float(outcome: Any) -> float:
 
 
 def _close(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=np.finfo(float).tiny / _TOLERANCE)
+    return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=np.finfo(float).tiny / TOLERANCE)

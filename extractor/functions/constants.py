@@ -33,6 +33,8 @@ _LARGEST_LOGARITHM = 5000  # e to this power still fits in _MOST_BITS
 _ALL_DIGITS = 15
 # By chance, a fraction p/q with p·q below this is within a rounding error of one float in 1,000.
 _SIMPLE = 10**12
+_LOGARITHMS: dict[float, Callable[[Any], float]] = {math.e: math.log, 2: math.log2, 10: math.log10}
+_FEW_ROUNDINGS = 4 * math.ulp(1.0)  # between ways to write one factor, such as 1/log 2 and log₂ e
 # A function is called many times with the same constants. This holds a few matrices of them.
 remembered = lru_cache(1 << 17, typed=True)
 
@@ -47,7 +49,7 @@ def is_rounded(value: Any) -> bool:
         return value.rounded
     if not isinstance(value, float | np.floating):
         return False
-    if (number := float(value)).is_integer() and abs(number) < 2**53:
+    if (number := float(value)).is_integer() and abs(number) < 2**53:  # floats hold all these ints
         return False
     digits = repr(number).partition("e")[0].replace(".", "").strip("-0")
     return len(digits) >= _ALL_DIGITS
@@ -90,20 +92,33 @@ def _operators(apply: Callable[[Any, Any, Any], Any], operation: Any) -> tuple[A
 def _arithmetic(operation: Any, a: Any, b: Any) -> Any:
     if is_infinite(a) or is_infinite(b) or (operation is operator.truediv and not b):
         return operation(np.float64(float(a)), float(b))
-    if operation is operator.truediv and _is_logarithm(a) and _is_logarithm(b):
-        return exactly(float(a) / float(b))  # so that log(8) / log(2) is 3, as in floats
     result = Exact.of(operation(rational(a), rational(b)), is_rounded(a) or is_rounded(b))
-    if operation is operator.mul and _is_logarithm(b):
-        a, b = b, a
-    if operation in (operator.add, operator.sub) and (_is_logarithm(a) or _is_logarithm(b)):
-        u, v = constant_exp(a), constant_exp(b)
-        return as_logarithm(result, u * v if operation is operator.add else u / v)
-    if operation is operator.mul and _is_logarithm(a) and rational(b).q == 1:
-        return as_logarithm(result, a.exponential**b)
+    if _base(a) or _base(b):
+        return _with_logarithm(operation, a, b, result)
+    return result
+
+
+def _with_logarithm(operation: Any, a: Any, b: Any, result: Any) -> Any:
+    """The result of an operation on a logarithm, with its own exponential if it has one."""
+    if operation in (operator.add, operator.sub):
+        base = _base(a) or _base(b)
+        u, v = constant_exp(a, base), constant_exp(b, base)
+        return as_logarithm(result, u * v if operation is operator.add else u / v, base)
+    divides = operation is operator.truediv
+    if divides and _base(a) and _base(b):
+        result = exactly(float(a) / float(b))  # so that log(8) / log(2) is 3, as in floats
+    for logarithm, factor in [(a, b)] if divides else [(a, b), (b, a)]:
+        if base := _base(logarithm):
+            if not divides and rational(factor).q == 1:
+                return as_logarithm(result, logarithm.exponential**factor, base)
+            if new_base := changed_base(base, factor, divides):
+                return as_logarithm(result, logarithm.exponential, new_base)
     return result
 
 
 def _power(operation: Any, a: Any, b: Any) -> Any:
+    if _base(b) and _base(b) == a:
+        return b.exponential
     if not (is_infinite(a) or is_infinite(b)) and a:
         base, exponent = rational(a), rational(b)
         if exponent.q == 1 and base.height_bits() * abs(exponent.p) <= _MOST_BITS:
@@ -114,20 +129,22 @@ def _power(operation: Any, a: Any, b: Any) -> Any:
 def _comparison(holds: Any, a: Any, b: Any) -> np.bool_:
     if is_infinite(b):
         return np.bool_(holds(0, b))
-    if _is_logarithm(a) and _is_logarithm(b):
+    if _base(a) and _base(a) == _base(b):
         a, b = a.exponential, b.exponential
     return np.bool_(holds(rational(a), rational(b)))
 
 
-def _is_logarithm(value: Any) -> bool:
-    return isinstance(value, Exact) and value.exponential is not None
+def _base(value: Any) -> float:
+    """The base of a constant that is known as a logarithm, and 0 for any other."""
+    return value.log_base if type(value) is Exact else 0
 
 
 class Exact(np.float64):
-    """A float that knows its exact value. A logarithm also knows its exact `exponential`."""
+    """A float that knows its exact value. A logarithm also knows the number that it is of."""
 
     exact: fmpq
     rounded: bool  # as in `is_rounded`
+    log_base: float = 0
     exponential: Any = None
 
     @staticmethod
@@ -203,30 +220,43 @@ _CONSTANTS = {Exact, Whole, int, bool, float, Fraction, np.bool_} | {
 }
 
 
-def as_logarithm(value: Any, exponential: Any) -> Any:
+def as_logarithm(value: Any, exponential: Any, base: float) -> Any:
     """A copy of the constant `value` that remembers whose logarithm it is."""
     if not isinstance(value, Exact) or not isinstance(exponential, Exact) or not exponential:
         return value
     logarithm = Exact.of(value.exact, value.rounded)
-    logarithm.exponential = exponential
+    logarithm.exponential, logarithm.log_base = exponential, base
     return logarithm
 
 
-def constant_log(value: Any) -> Any:
+def changed_base(base: float, factor: Any, divides: bool) -> float | None:
+    """The base of a logarithm after it is multiplied or divided by a factor such as log 2.
+
+    >>> changed_base(math.e, math.log(2), divides=True), changed_base(math.e, 0.3, divides=True)
+    (2, None)
+    """
+    for other in _LOGARITHMS:
+        ratio = math.log(other, base) if divides else math.log(base, other)
+        if math.isclose(factor, ratio, rel_tol=_FEW_ROUNDINGS):
+            return other
+    return None
+
+
+def constant_log(value: Any, base: float = math.e) -> Any:
     """
     >>> constant_exp(constant_log(0.3) + constant_log(Fraction(1, 7))).exact
     3/70
     """
     if is_infinite(value) or value <= 0:
         return np.log(float(value))
-    exact = rational(value)
+    exact, log = rational(value), _LOGARITHMS[base]
     in_range = 0 < (near := nearest_float(exact)) < math.inf
-    logarithm = math.log(near) if in_range else math.log(int(exact.p)) - math.log(int(exact.q))
-    return as_logarithm(exactly(logarithm), Exact.of(exact, is_rounded(value)))
+    logarithm = log(near) if in_range else log(int(exact.p)) - log(int(exact.q))
+    return as_logarithm(exactly(logarithm), Exact.of(exact, is_rounded(value)), base)
 
 
-def constant_exp(value: Any) -> Any:
-    """e to a constant power. It is rounded once, and the same way wherever it is needed.
+def constant_exp(value: Any, base: float = math.e) -> Any:
+    """The base to a constant power. It is rounded once, and the same way wherever it is needed.
 
     If the constant is within rounding of the logarithm of a simple fraction, the result is that
     fraction. So tables of logarithms that were made before the call lose nothing.
@@ -234,9 +264,11 @@ def constant_exp(value: Any) -> Any:
     >>> constant_exp(math.log(0.3)).exact, constant_exp(math.log(0.2) - math.log(0.3)).exact
     (3/10, 2/3)
     """
-    if _is_logarithm(value):
+    if _base(value) == base:
         return value.exponential
-    return _rounded_exp(float(value))
+    if base != math.e and float(value).is_integer():
+        return exactly(float(base)) ** int(value)
+    return _rounded_exp(float(value) * math.log(base))
 
 
 @remembered
@@ -246,8 +278,10 @@ def _rounded_exp(power: float) -> Any:
     if abs(power) > -math.log(np.finfo(float).tiny):
         return Exact.of(to_rational(Decimal(power).exp(Context(prec=17))), rounded=True)
     value = math.exp(power)
-    simple = Fraction(value).limit_denominator(max(1, math.isqrt(int(_SIMPLE / max(value, 1e-12)))))
-    error = value * (2 + abs(power)) * 2.0**-52  # of a logarithm or two, and of exp itself
+    # If p/q is near the value, then p·q is near value·q². And q ≤ p·q, unless p is 0.
+    most = _SIMPLE if value < 1 / _SIMPLE else max(1, math.isqrt(int(_SIMPLE / value)))
+    simple = Fraction(value).limit_denominator(most)
+    error = value * (2 + abs(power)) * math.ulp(1.0)  # of a logarithm or two, and of exp itself
     if simple.numerator * simple.denominator <= _SIMPLE and abs(simple - value) <= error:
         return Exact.of(to_rational(simple))
     return Exact.of(to_rational(value), rounded=True)

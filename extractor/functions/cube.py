@@ -3,9 +3,8 @@
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import repeat
-from math import inf
-from typing import Any
+from math import isclose
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
@@ -15,13 +14,21 @@ from circuits.ir.builder import Builder
 from circuits.properties.identity import identical
 from circuits.support.cost import SECOND, Work
 from circuits.support.errors import ComputationError, LimitError, RealramError
-from circuits.support.rationals import to_rational
+from circuits.support.rationals import nearest_float, to_rational
 from circuits.support.settings import random_source
 from extractor.functions.calls import Mode, TracedCalls
 from extractor.functions.constants import is_rounded
 from extractor.functions.diagrams import Bits, Diagram, Leaf, decision_diagram
 from extractor.functions.places import Watch
-from extractor.functions.plain import PlainCalls, differ, largest, sample_corners
+from extractor.functions.plain import (
+    ROUNDING,
+    TOLERANCE,
+    PlainCalls,
+    differ,
+    largest,
+    sample_corners,
+)
+from extractor.functions.recording import Recording
 from extractor.functions.signatures import AMBIGUOUS, NOT_DETERMINISTIC, BoundFunction, Form
 from realram.errors import Fault, SourceError
 from realram.trace import Extension, Relation, Trace
@@ -38,135 +45,192 @@ _TRUNCATING = (
 )
 
 
+class _Usage(NamedTuple):
+    """How to pass the bits, as found on sampled corners."""
+
+    forms: list[Form]
+    bit_type: type  # int, or float if the function fails on ints
+    reads_singly: bool  # whether it can be given `Bits`
+    scale: fmpq | None  # as in `PlainCalls`
+
+
 class Extended:
     """The multilinear extension of a function's values on the cube.
 
     Without free parameters, the function is called on plain numbers. With them it is traced, on
-    plain bits and traced parameters, and all its calls share one tape.
+    plain bits and traced parameters, and all its calls share one tape. The first such calls are
+    compared with plain ones at every corner.
     """
 
     def __init__(self, bound: BoundFunction, calls: TracedCalls) -> None:
         self._bound, self._calls = bound, calls
-        self._scale: fmpq | None = None  # as in `PlainCalls`
+        self._checked_mode: Mode | None = None
         self.name, self.variables, self.parameters = bound.name, bound.variables, bound.parameters
 
     def extension(self, budget: Work | None = None) -> Extension:
         if not self.parameters:
-            return self._of_plain_calls(budget)
+            return self._without_parameters(budget)
         middle = [fmpq(1, 2)] * self._bound.n
-        trace, states = self._traced([*middle, *self._bound.defaults], True, (), budget)
+        trace, states = self._traced([*middle, *self._bound.defaults], (), budget)
         if (trace.relations != Relation.DIVISOR).any():
             self._check_other_branches(trace)
         return Extension(trace.arithmetic, states)
 
     def trace(self, point: Sequence[object], zeros: Sequence[int] = ()) -> Trace:
         """The extension for the branches that the function takes at the parameters in `point`."""
-        return self._traced(self._bound.read_point(point), True, zeros)[0]
+        return self._traced(self._bound.read_point(point), zeros)[0]
 
     def value(self, point: Sequence[object]) -> fmpq:
         trace = self.trace(point)
         return exact_values(trace.arithmetic, trace.point)[0]
 
     @cached_property
-    def _forms(self) -> tuple[list[Form], bool]:
-        """The forms that suit the function on sampled corners, and whether `Bits` suits it too."""
-        bound, samples = self._bound, sample_corners(self._bound)
+    def _usage(self) -> _Usage:
+        bound, ints = self._bound, sample_corners(self._bound)
+        samples, floats = ints, [[*map(float, sample)] for sample in ints]
         with PlainCalls(bound, bound.defaults, bound.forms) as plain:
+            # NumPy refuses `x *= 0.5` on ints.
+            if all(plain.outcome(each) is None for each in ints) and any(
+                plain.outcome(each) is not None for each in floats
+            ):
+                samples = floats
             first, *others = plain.choose_forms(samples)
             if first != [*map(plain.outcome, samples)]:
                 raise bound.refusal(NOT_DETERMINISTIC)
-            if any(map(differ, others, repeat(first))):
+            if any(differ(first, other) for other in others):
                 raise bound.refusal(AMBIGUOUS)
-            if plain.uses_numpy and not plain.makes_text:
-                on_floats = [plain.outcome([*map(float, sample)]) for sample in samples]
-                if differ(first, on_floats):
-                    raise bound.refusal(_TRUNCATING)
-            self._scale = plain.scale
-            if plain.forms[0] is not Form.LIST:
-                return plain.forms, False
-            with suppress(Exception):
-                watched = (Bits(bound.n, dict(enumerate(sample))) for sample in samples)
-                return plain.forms, first == [plain.call(Form.LIST, bits) for bits in watched]
-            return plain.forms, False
+            may_truncate = plain.uses_numpy and not plain.makes_text
+            if may_truncate and differ(first, [*map(plain.outcome, floats)], are_rounded=True):
+                raise bound.refusal(_TRUNCATING)
+            reads_singly = False
+            if plain.forms[0] is Form.LIST and samples is ints:
+                with suppress(Exception):
+                    watched = (Bits(bound.n, dict(enumerate(sample))) for sample in samples)
+                    reads_singly = first == [plain.call(Form.LIST, bits) for bits in watched]
+            return _Usage(plain.forms, int if samples is ints else float, reads_singly, plain.scale)
 
-    def _diagram(self, calls: Sequence[Leaf], watch: Watch, budget: Work | None) -> Diagram:
-        """`calls` are the ways to call the function. The first that works gives a leaf."""
-        most = inf if budget is None else budget
+    def _diagram(self, call: Leaf, watch: Watch, budget: Work | None) -> Diagram:
+        """The diagram of the results of `call`. A fault names its corner."""
+        bit_type = self._usage.bit_type
 
         def leaf(bits: Any) -> Hashable:
-            if watch.work > most:
+            if budget is not None and watch.work > budget:
                 raise LimitError(f"{self.name} takes too long on the cube")
-            failures = []
-            for call in [calls[0]] * (type(bits) is Bits) + [*calls]:
-                try:
-                    return call(bits if type(bits) is Bits else bits.copy())
-                except Exception as error:
-                    if getattr(error, "limit", None):
-                        raise
-                    failures += [error] * (type(bits) is not Bits)
-                    bits = bits.read_all() if type(bits) is Bits else bits
-            failure = failures[0]
-            if isinstance(failure, SourceError):
-                raise failure
-            fault = failure if isinstance(failure, Fault) else watch.fault_of(failure)
-            fault.corner = tuple(bits)
-            raise fault from (None if fault is failure else failure)
+            try:
+                return call(bits if type(bits) is Bits else [*map(bit_type, bits)])
+            except Exception as error:
+                if getattr(error, "limit", None):
+                    raise
+                if type(bits) is Bits:  # it may work on a true list
+                    return leaf(bits.read_all())
+                if isinstance(error, SourceError):
+                    raise
+                fault = error if isinstance(error, Fault) else watch.fault_of(error)
+                fault.corner = tuple(bits)
+                raise fault from (None if fault is error else error)
 
-        return decision_diagram(leaf, self._bound.n, self.name, self._forms[1], budget)
+        return decision_diagram(leaf, self._bound.n, self.name, self._usage.reads_singly, budget)
 
-    def _of_plain_calls(self, budget: Work | None) -> Extension:
-        bound, (forms, _) = self._bound, self._forms
-        with PlainCalls(bound, (), forms) as plain:
-            plain.scale = self._scale
+    def _plain_diagram(self, parameters: Sequence[fmpq], budget: Work | None) -> Diagram:
+        usage = self._usage
+        with PlainCalls(self._bound, parameters, usage.forms) as plain:
+            plain.scale = usage.scale
 
             def call(bits: Any) -> Any:
                 if type(bits) is not Bits:
                     return plain.value(bits)
                 result = plain.call(Form.LIST, bits)
-                is_doubtful = bits.uses and plain.scale is not None
-                return plain.value(bits.read_all()) if is_doubtful else result
+                may_mean_array = bits.uses and plain.scale is not None
+                return plain.value(bits.read_all()) if may_mean_array else result
 
-            diagram = self._diagram([call], plain, budget)
+            return self._diagram(call, plain, budget)
+
+    def _without_parameters(self, budget: Work | None) -> Extension:
+        diagram = self._plain_diagram((), budget)
         if rounded := next(filter(is_rounded, diagram.leaves), None):
             if (exact := self._without_rounding(diagram)) is not None:
                 diagram = exact
             else:
-                self._calls.roundings = {plain.head: rounded}
-        builder = Builder(bound.n)
+                self._calls.roundings = {(self._bound.code, 0): rounded}
+        builder = Builder(self._bound.n)
         output = diagram.polynomial([*map(builder.constant, diagram.leaves)], builder.gates)
-        return Extension(builder.finish(output), len(diagram))
+        return Extension(builder.finish(output), len(diagram.nodes))
 
     def _without_rounding(self, rounded: Diagram) -> Diagram | None:
         """The diagram again, by traced calls, which are exact where the plain ones rounded.
 
         It is None if that costs too much, or the function cannot be traced, or gives other values.
         """
-        n, mode, works = self._bound.n, Mode(self._forms[0][0], True), []
+        n, usage, work, calls = self._bound.n, self._usage, 0.0, 0
+        if 2**n * _TRACED_CALL_WORK > _EXACT_WORK:
+            return None
         scale = largest(rounded.leaves)
 
-        def leaf(bits: Sequence[int]) -> fmpq:
+        def leaf(as_reals: bool, bits: Sequence[int]) -> fmpq:
+            nonlocal work, calls
             call = self._calls.recording([*map(fmpq, bits)], tracing=False)
-            value = call.tape.value(self._calls.call(call, mode))
-            works.append(_TRACED_CALL_WORK + call.work)
-            if sum(works) / len(works) * 2**n > _EXACT_WORK:
+            plain_bits = None if as_reals else [*map(usage.bit_type, bits)]
+            value = call.tape.value(self._calls.call(call, Mode(usage.forms[0], True), plain_bits))
+            work, calls = work + _TRACED_CALL_WORK + call.work, calls + 1
+            if work / calls * 2**n > _EXACT_WORK:
                 raise LimitError("the traced calls take too long")
             if differ([value], [rounded.value(bits)], scale):
                 raise ComputationError("the traced call gives another value")
+            if call.roundings and not as_reals:
+                raise ComputationError("the traced call rounds too")
             return value
 
-        if 2**n * _TRACED_CALL_WORK <= _EXACT_WORK:
+        # Reals make all arithmetic on the bits exact. Plain bits can serve as indices, and still
+        # leave the arrays exact.
+        for as_reals in (True, False):
+            self._calls.roundings = {}
             with suppress(RealramError):
-                return decision_diagram(leaf, n, self.name, reads_singly=False)
+                return decision_diagram(partial(leaf, as_reals), n, self.name, reads_singly=False)
         return None
 
     def _traced(
-        self, point: list[fmpq], tracing: bool, zeros: Sequence[int], budget: Work | None = None
+        self, point: list[fmpq], zeros: Sequence[int], budget: Work | None = None
     ) -> tuple[Trace, int]:
-        call = self._calls.recording(point, tracing, zeros)
-        ways = [partial(self._calls.call, call, Mode(form, True)) for form in self._forms[0]]
-        diagram = self._diagram(ways, call, budget)
-        output = call.run(partial(diagram.polynomial, [*diagram.leaves], call.gates))
-        return call.trace(output, self.variables), len(diagram)
+        """The extension as a trace, and the size of its diagram."""
+        if self._checked_mode:
+            call = self._calls.recording(point, True, zeros)
+            leaf = partial(self._calls.call, call, self._checked_mode)
+            return self._finished(call, self._diagram(leaf, call, budget))
+        floats = [to_rational(nearest_float(each)) for each in point[self._bound.n :]]
+        expected, failures = self._plain_diagram(floats, budget), []
+        margin = nearest_float(ROUNDING * largest(expected.leaves))
+        for mode in (
+            Mode(form, rebound) for rebound in (True, False) for form in self._usage.forms
+        ):
+            call = self._calls.recording(point, True, zeros)
+            try:
+                leaf = partial(self._checked_leaf, call, mode, expected, margin)
+                diagram = self._diagram(leaf, call, budget)
+            except (Fault, SourceError) as error:
+                if error.limit:
+                    raise
+                failures.append(error)
+            else:
+                self._checked_mode = mode
+                return self._finished(call, diagram)
+        raise failures[0]
+
+    def _checked_leaf(
+        self, call: Recording, mode: Mode, expected: Diagram, margin: float, bits: Any
+    ) -> int:
+        """The node of a traced call, whose value must be that of the plain call."""
+        corner = bits.afresh() if type(bits) is Bits else [*bits]  # the call may change its list
+        node = self._calls.call(call, mode, bits)
+        found = nearest_float(to_rational(expected.value(corner)))
+        agrees = partial(isclose, found, rel_tol=TOLERANCE, abs_tol=margin)
+        exact = call.approximate(node)
+        if not (agrees(exact) or agrees(exact := nearest_float(call.tape.value(node)))):
+            self._calls.disagree([*corner], found, exact)
+        return node
+
+    def _finished(self, call: Recording, diagram: Diagram) -> tuple[Trace, int]:
+        output = call.run(partial(diagram.polynomial, diagram.leaves, call.gates))
+        return call.trace(output, self.variables), len(diagram.nodes)
 
     def _check_other_branches(self, trace: Trace) -> None:
         """Refuse a function that gives another polynomial at other values of its parameters."""

@@ -8,9 +8,8 @@ is the polynomial (1 - x)·a + x·b. No path reads a variable twice, so the resu
 
 from collections import UserList
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
-from itertools import groupby
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +58,10 @@ class Bits(UserList[int]):
         """The bits as they were given, before any change."""
         return [self._path.setdefault(each, 0) for each in self._indices]
 
+    def afresh(self) -> "Bits":
+        """These bits for another call. What that call reads joins the same path."""
+        return Bits(len(self._indices), self._path)
+
     def __len__(self) -> int:
         return len(self._indices if self._whole is None else self._whole)
 
@@ -77,51 +80,28 @@ class Bits(UserList[int]):
             index += 1
 
 
-class Diagram:
+class Diagram(NamedTuple):
     """A decision diagram. Leaf i has the number -1 - i, and the other nodes count up from 0."""
 
-    def __init__(self) -> None:
-        self.leaves: dict[Any, int] = {}
-        self._nodes: dict[tuple[int, int, int], int] = {}  # by (variable, child for 0, child for 1)
-        self._heights: list[int] = []
-        self.root = -1
-
-    def __len__(self) -> int:
-        """The number of nodes that read a variable."""
-        return len(self._nodes)
-
-    def leaf(self, value: Hashable) -> int:
-        return self.leaves.setdefault(value, -1 - len(self.leaves))
-
-    def node(self, variable: int, low: int, high: int) -> int:
-        if low == high:
-            return low
-        node = self._nodes.setdefault((variable, low, high), len(self._nodes))
-        if node == len(self._heights):
-            below = (self._heights[child] for child in (low, high) if child >= 0)
-            self._heights.append(1 + max(below, default=0))
-        return node
-
-    @cached_property
-    def _by_number(self) -> list[Any]:
-        return [*self._nodes, *reversed(self.leaves)]
+    leaves: list[Any]
+    nodes: Array  # a row (variable, child for 0, child for 1) for each node
+    heights: Array  # a node is higher than its children
+    root: int
 
     def value(self, bits: Sequence[int]) -> Any:
-        """The leaf that these bits reach in the finished diagram."""
+        """The leaf that these bits reach."""
         node = self.root
         while node >= 0:
-            variable, low, high = self._by_number[node]
+            variable, low, high = self.nodes[node].tolist()
             node = high if bits[variable] else low
-        return self._by_number[node]
+        return self.leaves[-1 - node]
 
     def polynomial(self, leaves: Sequence[int], gates: Callable[[int, Any, Any], Array]) -> int:
         """Build the extension with `gates`, from a graph's node for each leaf."""
-        rows = np.array([*self._nodes], np.int32).reshape(-1, 3)
-        image = np.concatenate((np.zeros(len(rows), int), leaves[::-1]), dtype=np.int32)
-        height = self._heights.__getitem__
-        for _, nodes in groupby(sorted(range(len(rows)), key=height), height):
-            level = list(nodes)
-            variables, low, high = rows[level].T
+        image = np.concatenate((np.zeros(len(self.nodes), int), leaves[::-1]), dtype=np.int32)
+        order = np.argsort(self.heights, kind="stable")
+        for level in np.split(order, np.flatnonzero(np.diff(self.heights[order])) + 1):
+            variables, low, high = self.nodes[level].T
             x = FIRST_VARIABLE + variables
             terms = gates(MUL, gates(SUB, ONE, x), image[low]), gates(MUL, x, image[high])
             image[level] = gates(ADD, *terms)
@@ -134,10 +114,10 @@ def decision_diagram(
     """The diagram of a function of n bits. With `reads_singly`, it can be given `Bits`.
 
     The strategies of the job `python_cube` are `corners`, which calls the function on all 2ⁿ
-    lists, and `tree`, which follows its reads.
+    corners, and `tree`, which follows its reads.
 
     >>> diagram = decision_diagram(lambda x: any(x), 100, "any", reads_singly=True)
-    >>> list(diagram.leaves), len(diagram)
+    >>> diagram.leaves, len(diagram.nodes)
     ([False, True], 100)
     """
     most = 2 ** settings().max_width
@@ -150,27 +130,58 @@ def decision_diagram(
         raise too_many
     if budget is not None and costs[strategies[0]] > budget:  # no call takes less than one unit
         raise LimitError(f"{name} takes too long on the cube")
-    follows = strategies[0] == "tree"
-    path: Path = {} if follows else dict.fromkeys(range(n), 0)
-    diagram, lows = Diagram(), list[int]()  # `lows` has the finished subtree beside each 1 in path
+    leaves: dict[Hashable, int] = {}
+    calls = 0
+
+    def leaf_number(bits: Sequence[int]) -> int:
+        nonlocal calls
+        if (calls := calls + 1) > most:
+            raise too_many
+        if calls % _REPORTED_CALLS == 0:
+            advance(_REPORTED_CALLS)
+        return leaves.setdefault(leaf(bits), -1 - len(leaves))
+
     with progress("calling on the cube") as advance:
-        for calls in range(1, most + 1):
-            node = diagram.leaf(leaf(Bits(n, path) if follows else [*path.values()]))
-            while path:
-                variable, bit = path.popitem()
-                if not bit:
-                    lows.append(node)
-                    path[variable] = 1
-                    break
-                node = diagram.node(variable, lows.pop(), node)
-            else:
-                diagram.root = node
-                return diagram
-            if not follows:
-                path.update(dict.fromkeys(range(len(path), n), 0))
-            if calls % _REPORTED_CALLS == 0:
-                advance(_REPORTED_CALLS)
-    raise too_many
+        inner = (_from_tree if strategies[0] == "tree" else _from_corners)(leaf_number, n)
+    return Diagram([*leaves], *inner)
+
+
+def _from_corners(leaf_number: Callable[[Any], int], n: int) -> tuple[Array, Array, int]:
+    """The nodes, heights and root. The table of all results is halved once for each variable."""
+    table = np.fromiter(map(leaf_number, product((0, 1), repeat=n)), np.int32, 2**n)
+    nodes = np.empty((0, 3), np.int32)
+    for variable in reversed(range(n)):
+        pairs, table = table.reshape(-1, 2), table[::2].copy()
+        differ = pairs[:, 0] != pairs[:, 1]
+        # As one int64, a pair sorts many times faster than as a row.
+        distinct, which = np.unique(pairs[differ].view(np.int64).ravel(), return_inverse=True)
+        table[differ] = len(nodes) + which
+        children = distinct.view(np.int32).reshape(-1, 2)
+        nodes = np.concatenate((nodes, np.insert(children, 0, variable, axis=1)))
+    return nodes, n - nodes[:, 0], int(table[0])
+
+
+def _from_tree(leaf_number: Callable[[Any], int], n: int) -> tuple[Array, Array, int]:
+    """The nodes, heights and root, by a depth-first walk that takes each bit as 0 and then as 1."""
+    numbers: dict[tuple[int, int, int], int] = {}
+    heights: dict[int, int] = {}
+    path: Path = {}
+    lows: list[int] = []  # for each 1 in the path, the finished subtree for 0
+    while True:
+        node = leaf_number(Bits(n, path))
+        while path and path[next(reversed(path))]:
+            variable, low, high = path.popitem()[0], lows.pop(), node
+            if low != high:
+                node = numbers.setdefault((variable, low, high), len(numbers))
+                heights[node] = 1 + max(heights.get(low, 0), heights.get(high, 0))
+        if not path:
+            return (
+                np.array([*numbers], np.int32).reshape(-1, 3),
+                np.array([*heights.values()]),
+                node,
+            )
+        lows.append(node)
+        path[next(reversed(path))] = 1
 
 
 def _estimated_leaves(leaf: Leaf, n: int, most: int) -> float:

@@ -50,7 +50,8 @@ _RATIONAL = """
 """
 _JOINING = {np.block, np.column_stack, np.concatenate, np.dstack, np.hstack, np.stack, np.vstack}
 _RAISING = {np.atleast_1d, np.atleast_2d, np.atleast_3d}  # these take any number of arrays
-_LEAVING_INTEGERS = {np.divide, np.sqrt, np.log, np.log1p, np.mean, math.log, math.sqrt}
+_LEAVING_INTEGERS = {np.divide, np.sqrt, np.log, np.log1p, np.log2, np.log10, np.mean}
+_LEAVING_INTEGERS |= {math.sqrt, math.log, math.log2, math.log10}
 _MOVES = {getattr(np, name) for name in _MOVING.split()}
 _EXACT_ON_OBJECTS = {getattr(np, name) for name in _RATIONAL.split()}
 _EXACT_ON_OBJECTS |= {np.linalg.multi_dot, np.linalg.matrix_power}
@@ -80,6 +81,8 @@ def dispatch(call: Recording, routine: Any, /, *arguments: Any, **options: Any) 
         return converted_call(call, routine, arguments, options, on_objects)
     if routine in _CREATING:
         return _CREATING[routine](call, *arguments, **options)
+    if routine is np.einsum and _is_diagonal_view(arguments, options):
+        return arguments[1].rearranged(partial(np.einsum, arguments[0]))
     if routine in _MOVES and not options.keys() & {"out", "dtype"}:
         if any(map(_is_fractional, leaves_of(arguments[:1]))):
             return _moved(call, routine, arguments, options)
@@ -90,11 +93,19 @@ def dispatch(call: Recording, routine: Any, /, *arguments: Any, **options: Any) 
     return converted_call(call, routine, arguments, options, on_objects)
 
 
+def _is_diagonal_view(arguments: Any, options: Any) -> bool:
+    """Whether an `einsum` such as "ii->i" sums nothing. Code writes through the view it gives."""
+    if options or [*map(type, arguments)] != [str, RealArray]:
+        return False
+    given, arrow, kept = arguments[0].replace(" ", "").partition("->")
+    return bool(arrow) and set(given) == set(kept)
+
+
 def _is_worth_exactness(routine: Any, leaves: list[Any]) -> bool:
     """Whether to compute on these constants exactly: they are few, and floats would round."""
     module = getattr(routine, "__module__", None) or ""
-    if "sparse" in module or routine in (np.linalg.pinv, np.linalg.lstsq):
-        return False  # their stand-ins do less than they do
+    if "sparse" in module or getattr(routine, "__name__", "") in ("pinv", "lstsq"):
+        return False  # their stand-ins have fewer methods, or ignore tolerances
     arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
     operations: float = max((array.size for array in arrays), default=1)
     if "linalg" in module or routine in (np.matmul, np.dot, np.einsum, np.tensordot):

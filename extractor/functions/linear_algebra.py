@@ -1,12 +1,13 @@
 """NumPy's and SciPy's linear algebra on traced reals.
 
-The algorithms are those of the bundled `linalg.ram`, which the machine runs on the function's tape.
-This file only gives them their matrices, and takes square roots out of those first.
+Determinants, linear systems and Cholesky factors come from the bundled `linalg.ram`, which the
+machine runs on the function's tape. This file gives it its matrices, after taking square roots out
+of them, and writes the libraries' other routines in terms of those three.
 """
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import DIV, MUL
 from circuits.support.kernels import Array
 from extractor.functions.arithmetic import as_nodes, mapped
-from extractor.functions.arrays import RealArray, unwrapped
+from extractor.functions.arrays import RealArray, lifted, unwrapped
 from extractor.functions.constants import Exact, exactly, is_infinite, is_rounded
 from extractor.functions.reals import Real, Root, log, node_of, root_parts, sqrt
 from extractor.functions.recording import NO_NODE, Recording, cube_hint
@@ -219,19 +220,41 @@ def cholesky(call: Recording, a: Any, upper: bool = False) -> Any:
     return _stacked(_cholesky, call, a)
 
 
+def _pinv(a: RealArray) -> tuple[Any, int]:
+    """The pseudoinverse and the rank.
+
+    If B is a basis of the columns, then A = B·C with C = B⁺A, and A⁺ = C⁺B⁺. Both factors have full
+    rank, so the normal equations give theirs.
+    """
+    rows, kept = a.copy(), list[int]()
+    for j in range(a.shape[1]):  # elimination finds the basis
+        if (i := next((i for i in range(len(a)) if rows[i, j] != 0), None)) is not None:
+            rows[:, j + 1 :] -= np.outer(rows[:, j] / rows[i, j], rows[i, j + 1 :])
+            kept.append(j)
+    if not kept:
+        return np.zeros_like(a.T), 0
+    basis = a[:, kept]
+    of_basis = solve(a.call, basis.T @ basis, basis.T)
+    if len(kept) == a.shape[1]:
+        return of_basis, len(kept)
+    rest = of_basis @ a
+    return rest.T @ solve(a.call, rest @ rest.T, of_basis), len(kept)
+
+
 def pinv(call: Recording, a: Any, *tolerances: Any, **options: Any) -> Any:
-    """By the normal equations, so the matrix must have full rank."""
-    if (a := RealArray.of(call, a)).shape[-2] < a.shape[-1]:
-        return pinv(call, a.mT).mT
-    return solve(call, a.mT @ a, a.mT)
+    """The rank is exact, so no tolerance is needed."""
+    if (a := RealArray.of(call, a)).ndim > 2:
+        return RealArray.of(call, [pinv(call, each) for each in a])
+    return _pinv(a)[0]
 
 
 def lstsq(call: Recording, a: Any, b: Any, rcond: Any = None) -> Any:
     """The singular values need roots of polynomials, so they are left out."""
     a, b = RealArray.of(call, a), RealArray.of(call, b)
-    x = pinv(call, a) @ b
+    inverse, rank = _pinv(a)
+    x = inverse @ b
     residuals = np.atleast_1d(((a @ x - b) ** 2).sum(axis=0))
-    return x, residuals if a.shape[0] > a.shape[1] else np.empty(0), min(a.shape), None
+    return x, residuals if rank == a.shape[1] < a.shape[0] else np.empty(0), rank, None
 
 
 def norm(call: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -283,3 +306,59 @@ def cho_solve(
     factor, lower = c_and_lower
     half = solve_triangular(call, factor, b, trans=int(not lower), lower=lower)
     return solve_triangular(call, factor, half, trans=int(lower), lower=lower)
+
+
+def lu_factor(call: Recording, a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    """The caller sees the pivots, so they are LAPACK's: the first largest in each column."""
+    factors, pivots = RealArray.of(call, a).astype(float), []
+    for k in range(min(factors.shape)):
+        pivots.append(pivot := k + np.argmax(abs(factors[k:, k])))
+        factors[[k, pivot]] = factors[[pivot, k]]
+        if factors[k, k] != 0:
+            factors[k + 1 :, k] /= factors[k, k]
+            factors[k + 1 :, k + 1 :] -= np.outer(factors[k + 1 :, k], factors[k, k + 1 :])
+    return factors, lifted(call, np.array(pivots, np.int32))
+
+
+def _row_order(pivots: Any, count: int) -> Array:
+    """The rows of A in the order that they have in L·U."""
+    order = np.arange(count)
+    for k, pivot in enumerate(pivots):
+        order[[k, pivot]] = order[[pivot, k]]
+    return order
+
+
+def lu(
+    call: Recording, a: Any, permute_l: bool = False, overwrite_a: bool = False,
+    check_finite: bool = True, p_indices: bool = False,
+) -> Any:  # fmt: skip
+    factors, pivots = lu_factor(call, a)
+    m, k = len(factors), len(pivots)
+    lower, upper = np.tril(factors[:, :k], -1) + np.eye(m, k), np.triu(factors[:k])
+    places = np.argsort(_row_order(pivots, m))
+    if permute_l:
+        return lower[places], upper
+    return lifted(call, places if p_indices else np.eye(m)[places]), lower, upper
+
+
+def lu_solve(
+    call: Recording, lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:  # fmt: skip
+    (factors, pivots), b = lu_and_piv, RealArray.of(call, b)
+    order = _row_order(pivots, len(b))
+    by_lower = partial(solve_triangular, call, factors, trans=trans, lower=True, unit_diagonal=True)
+    by_upper = partial(solve_triangular, call, factors, trans=trans)
+    return by_lower(by_upper(b))[np.argsort(order)] if trans else by_upper(by_lower(b[order]))
+
+
+def solve_banded(call: Recording, l_and_u: Any, ab: Any, b: Any, *rest: Any, **options: Any) -> Any:
+    """A[i, j] is ab[above + i - j, j]. The zeros outside the band cost no gates."""
+    (below, above), ab = l_and_u, RealArray.of(call, ab)
+    if len(ab) != below + above + 1:
+        raise ValueError(f"solve_banded: the band has {len(ab)} rows, not {below + above + 1}")
+    m = ab.shape[1]
+    a = RealArray.of(call, np.zeros((m, m)))
+    i, j = np.nonzero(np.triu(np.tri(m, k=above), -below))
+    a[i, j] = ab[above + i - j, j]
+    return solve(call, a, b)

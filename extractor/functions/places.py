@@ -9,8 +9,10 @@ from functools import cache
 from itertools import islice
 from os import sep
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Self
+
+import numpy as np
 
 import circuits
 import realram
@@ -36,6 +38,15 @@ def is_ours(file: str) -> bool:
 @cache
 def is_users(file: str) -> bool:
     return not file.startswith(_LIBRARIES) and f"{sep}site-packages{sep}" not in file
+
+
+def package_of(value: Any) -> str:
+    """The top package that a module, a routine or an array is from."""
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0]
+    if isinstance(value, np.ndarray) or isinstance(getattr(value, "__self__", value), np.ufunc):
+        return "numpy"
+    return str(getattr(value, "__module__", "")).partition(".")[0]
 
 
 def place_of(site: Site) -> Place:

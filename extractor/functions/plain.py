@@ -14,7 +14,7 @@ from circuits.support.cost import Work
 from circuits.support.rationals import to_rational
 from circuits.support.settings import random_source, settings
 from extractor.functions.constants import NUMBER_TYPES
-from extractor.functions.places import LINE_STEPS, Stop, Watch, described, sites_of
+from extractor.functions.places import LINE_STEPS, Stop, Watch, described, package_of, sites_of
 from extractor.functions.signatures import (
     AMBIGUOUS,
     BoundFunction,
@@ -28,7 +28,8 @@ from realram.errors import Fault, SourceError
 # Work, in microseconds: of one call, of a line of plain Python, of a line in code that uses NumPy,
 # and of a call of a library's Python function.
 _CALL_WORK, _LINE_WORK, _NUMPY_LINE_WORK, _LIBRARY_WORK = 2, 0.05, 1, 0.3
-_ROUNDING = fmpq(1, 10**9)  # of the largest result: two calls may add floats in other orders
+ROUNDING = fmpq(1, 10**9)  # of the largest result: two calls may add floats in other orders
+TOLERANCE = 1e-5  # between a plain result and the exact one; code in float32 stays within it
 _TEXT_NAMES = {"str", "repr", "format", "join", "tobytes"}  # with these, 1 and 1.0 rightly differ
 _SAMPLED_CORNERS = 16  # enough to tell a function's usual work, and the form that suits it
 
@@ -73,8 +74,8 @@ class PlainCalls(Watch):
         self._quiet.__exit__(*error)
 
     def meet(self, frame: FrameType) -> None:
-        values = [*map(frame.f_globals.get, frame.f_code.co_names)]
-        self._names_numpy |= any(value is np or isinstance(value, np.ndarray) for value in values)
+        values = [*map(frame.f_globals.get, frame.f_code.co_names), *frame.f_locals.values()]
+        self._names_numpy |= "numpy" in map(package_of, values)
         self.makes_text |= not _TEXT_NAMES.isdisjoint(frame.f_code.co_names)
 
     @property
@@ -97,12 +98,12 @@ class PlainCalls(Watch):
             raise self.too_long(sites_of(stop)) from None
         except SystemExit as error:
             raise RuntimeError(described(error)).with_traceback(error.__traceback__) from None
-        if type(result) is not int:
+        if not isinstance(result, (int, float)):  # the usual results need no slow test
             result = one_number(result)
-            if isinstance(result, float | np.floating):
-                result = float(result)
-                if not math.isfinite(result):
-                    raise ArithmeticError(f"the function returns {result}")
+            if not isinstance(result, (int, float, np.floating)):
+                result = to_rational(result)
+        if isinstance(result, (float, np.floating)) and not math.isfinite(result := float(result)):
+            raise ArithmeticError(f"the function returns {result}")
         return result
 
     def value(self, numbers: Sequence[Any]) -> Any:
@@ -158,12 +159,14 @@ def largest(outcomes: Iterable[Any]) -> fmpq:
     return max((abs(to_rational(each)) for each in outcomes if each is not None), default=fmpq(0))
 
 
-def differ(outcomes: Sequence[Any], others: Sequence[Any], scale: Any = 0) -> bool:
-    """Whether two lists of outcomes differ where both have a result, by more than rounding."""
+def differ(
+    outcomes: Sequence[Any], others: Sequence[Any], scale: Any = 0, are_rounded: bool = False
+) -> bool:
+    """Whether two lists of outcomes differ where both have a result. Floats may by rounding."""
     pairs = [(a, b) for a, b in zip(outcomes, others, strict=True) if None not in (a, b) and a != b]
-    margin = _ROUNDING * largest([scale, *outcomes, *others]) if pairs else 0
+    margin = ROUNDING * largest([scale, *outcomes, *others]) if pairs else 0
     return any(
-        abs(to_rational(a) - to_rational(b)) > margin * (float in (type(a), type(b)))
+        abs(to_rational(a) - to_rational(b)) > margin * (are_rounded or float in (type(a), type(b)))
         for a, b in pairs
     )
 

@@ -24,6 +24,7 @@ from circuits.support.wording import counted
 from extractor.functions.constants import (
     NUMBER_TYPES,
     Exact,
+    changed_base,
     constant_exp,
     constant_log,
     constant_sqrt,
@@ -41,7 +42,7 @@ def _operators(op: int) -> tuple[Any, Any]:
     """The method for an operation, and the one for its reflection."""
 
     def method(a: Any, b: Any) -> Any:
-        if type(a) is type(b) is Real and a.call is b.call:
+        if type(a) is type(b) is Real and a.call is b.call and not a.call.makes_nan:
             return Real(a.call, a.call.gate(op, a.node, b.node))
         if not isinstance(a, SCALAR_TYPES) or not isinstance(b, SCALAR_TYPES):
             return NotImplemented
@@ -67,8 +68,10 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
         if not isinstance(b, SCALAR_TYPES):
             return NotImplemented
         call = _call_of(a, b)
+        call.may_recover |= a is b and relation == Relation.ZERO  # `r != r` is a test for NaN
         if Logarithm in (type(a), type(b)):  # exp is increasing
-            return holds(exp(a), exp(b))
+            base = (a if type(a) is Logarithm else b).base
+            return holds(exp(a, base), exp(b, base))
         if is_infinite(b):
             return bool(holds(0, b))
         if Root in (type(a), type(b)):
@@ -114,12 +117,18 @@ class Traced:
         if not isinstance(exponent, SCALAR_TYPES):
             return NotImplemented
         if isinstance(exponent, Traced) or is_infinite(exponent) or rational(exponent).q > 2:
-            self.__rpow__()
+            self._refuse_power()
         count, halves = int(rational(exponent).p), rational(exponent).q == 2
-        result = power(
-            sqrt(self) if halves else self, abs(count), operator.mul, Real(self.call, ONE)
-        )
-        return Real(self.call, ONE) / result if count < 0 else result
+        one = Real(self.call, ONE)
+        result = power(sqrt(self) if halves else self, abs(count), operator.mul, one)
+        return one / result if count < 0 else result
+
+    def __rpow__(self, base: Any) -> Any:
+        if not isinstance(base, SCALAR_TYPES):
+            return NotImplemented
+        if not (isinstance(self, Logarithm) and base == self.base):
+            self._refuse_power()
+        return self.argument
 
     def _itself(self, *ignored: object) -> Any:
         return self
@@ -166,7 +175,7 @@ class Traced:
     __divmod__ = __rdivmod__ = _refusal("divmod()")
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _refusal("&, | or ^")
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __invert__ = _refusal("<<, >> or ~")
-    __rpow__ = _refusal("a power whose exponent is not a fixed multiple of 1/2")
+    _refuse_power = _refusal("a power whose exponent is not a fixed multiple of 1/2")
     __hash__ = _refusal("a hash, as for a set, a dictionary's key or a cache", "use a list and ==")
     __reduce_ex__ = _refusal("pickling, as for another process")
     as_integer_ratio = is_integer = _refusal(
@@ -201,12 +210,12 @@ class Root(Traced):
 
 
 class Logarithm(Traced):
-    """log u, for an `argument` u that is not negative. It is -∞ where u is 0."""
+    """log u to a `base` above 1, for an `argument` u that is not negative. It is -∞ at u = 0."""
 
-    __slots__ = ("argument", "origin")
+    __slots__ = ("argument", "base", "origin")
 
-    def __init__(self, argument: Real | Root, origin: Site) -> None:
-        self.call, self.argument, self.origin = argument.call, argument, origin
+    def __init__(self, argument: Real | Root, base: float, origin: Site) -> None:
+        self.call, self.argument, self.base, self.origin = argument.call, argument, base, origin
 
 
 def _call_of(a: Any, b: Any) -> Recording:
@@ -234,7 +243,7 @@ def node_of(call: Recording, value: Any) -> int:
 
 
 def _arithmetic(call: Recording, op: int, a: Any, b: Any) -> Any:
-    if is_infinite(a) or is_infinite(b):
+    if is_infinite(a) or is_infinite(b) or (op == DIV and call.makes_nan and b == 0):
         return _with_infinity(op, a, b)
     if Logarithm in (type(a), type(b)):
         return _with_logarithm(call, op, a, b)
@@ -259,21 +268,23 @@ def _with_infinity(op: int, a: Any, b: Any) -> Any:
 # Logarithms
 
 
-def log(value: Any) -> Any:
+def log(value: Any, base: float = math.e) -> Any:
     if not isinstance(value, Traced):
-        return constant_log(value)
+        return constant_log(value, base)
     if not isinstance(value, Root):
         value = Real(value.call, node_of(value.call, value))
     if value < 0:
-        value.call.fault("the logarithm of a negative number")
-    return Logarithm(value, value.call.here())
+        return value.call.undefined("the logarithm of a negative number")
+    return Logarithm(value, base, value.call.here())
 
 
-def exp(value: Any) -> Any:
+def exp(value: Any, base: float = math.e) -> Any:
     if isinstance(value, Logarithm):
+        if value.base != base:
+            value.call.refuse(f"cannot trace logarithms to unlike bases: {RULE}; {cube_hint()}")
         return value.argument
     if not isinstance(value, Traced):
-        return constant_exp(value)
+        return constant_exp(value, base)
     if value != 0:  # a zero may be the first term of a sum
         value.call.refuse(
             "cannot trace exp of a real that is no logarithm, nor its sum with a logarithm: "
@@ -286,19 +297,23 @@ def _with_logarithm(call: Recording, op: int, a: Any, b: Any) -> Any:
     """A sum of logarithms is that of a product, and a multiple of one is that of a power."""
     if op == MUL and type(a) is not Logarithm:
         a, b = b, a
-    origin = (a if type(a) is Logarithm else b).origin
+    logarithm = a if type(a) is Logarithm else b
+    base = logarithm.base
     if op in (ADD, SUB):
-        argument = exp(a) * exp(b) if op == ADD else exp(a) / exp(b)
-    elif isinstance(b, Traced) or (k := OPERATIONS[op](1, rational(b))).q > 2:
+        u, v = exp(a, base), exp(b, base)
+        argument = u * v if op == ADD else u / v
+    elif not isinstance(b, Traced) and (k := OPERATIONS[op](1, rational(b))).q <= 2:
+        argument = a.argument**k
+    elif not isinstance(b, Traced) and (new_base := changed_base(base, b, op == DIV)):
+        argument, base = a.argument, new_base
+    else:
         call.refuse(
             f"cannot trace a logarithm times anything but a fixed multiple of 1/2: {RULE}; "
             f"{cube_hint()}"
         )
-    else:
-        argument = a.argument**k
     if isinstance(argument, Real | Root):
-        return Logarithm(argument, origin)
-    return constant_log(argument)
+        return Logarithm(argument, base, logarithm.origin)
+    return constant_log(argument, base)
 
 
 # Square roots
@@ -311,9 +326,10 @@ def sqrt(value: Any) -> Any:
     call = value.call
     value = Real(call, node_of(call, value))
     if not value > 0:
-        if value != 0:
-            call.fault("the square root of a negative number")
-        return Real(call, ZERO)
+        is_zero = value == 0
+        return (
+            Real(call, ZERO) if is_zero else call.undefined("the square root of a negative number")
+        )
     result, origin = Real(call, ONE), call.here()
     for factor, exponent in _factors(call, value.node).items():
         size = value if factor == value.node else abs(Real(call, factor))
@@ -341,6 +357,7 @@ def _factors(call: Recording, node: int) -> dict[int, int]:
 
 def _radicand(call: Recording, node: int) -> int:
     """An earlier radicand with the same value, if there is one: the tape shares no nodes itself."""
+    # Ten digits: two ways to one value seldom differ in them, and a wrong guess costs one test.
     earlier = call.radicands.setdefault(f"{call.approximate(node):.9e}", node)
     is_same = earlier == node or call.test(call.gate(SUB, node, earlier), Relation.ZERO)
     return earlier if is_same else node

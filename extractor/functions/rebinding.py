@@ -9,28 +9,45 @@ which become able to hold reals. Nothing is patched, so other threads see no cha
 import builtins
 import inspect
 from abc import ABC, ABCMeta
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy as shallow_copy
 from functools import cache, cached_property, lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from extractor.functions.arrays import RealArray, converted_call, holds_reals, lifted
+from circuits.support.kernels import Array
+from extractor.functions.arrays import OBJECT, RealArray, converted_call, holds_reals, lifted
 from extractor.functions.constants import Exact
-from extractor.functions.places import is_ours, is_users
+from extractor.functions.places import is_ours, is_users, package_of
 from extractor.functions.reals import Logarithm, Traced
 from extractor.functions.recording import Recording
+from extractor.functions.sparse import SparseConstant, is_sparse
 from extractor.functions.stand_ins import among_logarithms, stand_in_for
 
 _ATOMS = {int, float, bool, str, bytes, complex, type(None)}
+_CONTAINERS = {list, deque, set, dict, defaultdict, OrderedDict, Counter, SimpleNamespace}
+_GENERATORS = np.random.Generator, np.random.RandomState
 _CACHED_FUNCTION = type(cache(len))
 _MADE_IN_PYTHON = 1 << 9  # the flag Py_TPFLAGS_HEAPTYPE of a class
 # A larger global array is taken for data, and stays NumPy's: copying it for each call would take
 # longer than most calls. This covers a matrix of 512 by 512.
 _LARGEST_TABLE = 1 << 18
+# The decorators of these libraries only choose an implementation and check arguments.
 _UNWRAPPED = "numpy", "networkx"
+_CLASS_FIELDS = "__dict__", "__weakref__", "__slots__", "_abc_impl"  # a copy has its own, or none
 _MODULE_FIELDS = "__name__", "__package__", "__spec__", "__file__"  # which C code reads directly
 
 
@@ -104,8 +121,9 @@ class _Routine:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         result = self._rebinding.call_library(self.__wrapped__, arguments, options)
-        # The arrays that a generator draws must be able to hold reals too.
-        return _Routine(self._rebinding, result) if type(result) is np.random.Generator else result
+        if type(result) in _GENERATORS:  # the arrays that it draws must be able to hold reals too
+            return _Routine(self._rebinding, result)
+        return self._rebinding.library(result) if is_sparse(type(result)) else result
 
     def __getattr__(self, name: str) -> Any:
         return self._rebinding.library(getattr(self.__wrapped__, name))
@@ -127,16 +145,17 @@ def _read_by_class_bodies(code: CodeType) -> frozenset[str]:
     return frozenset(() if code.co_flags & inspect.CO_OPTIMIZED else code.co_names).union(*inner)
 
 
-def _package(value: Any) -> str:
-    if isinstance(getattr(value, "__self__", value), np.ufunc):
-        return "numpy"
-    return (getattr(value, "__module__", None) or "").partition(".")[0]
+def _fields(instance: Any) -> dict[str, Any]:
+    """An object's attributes, whether in its dictionary or in slots."""
+    state = object.__getstate__(instance)
+    in_dictionary, in_slots = state if isinstance(state, tuple) else (state, None)
+    return (in_dictionary or {}) | (in_slots or {})
 
 
 def _max(*arguments: Any, **options: Any) -> Any:
     items = [*arguments[0]] if len(arguments) == 1 else arguments
     if Logarithm in map(type, items) and "key" not in options:
-        items = [*map(among_logarithms, items)]
+        items = [*map(among_logarithms(items), items)]
     return max(items, **options)
 
 
@@ -148,7 +167,9 @@ def _print(*values: Any, **options: Any) -> None:
 def _as_argument(value: Any, for_stand_in: bool) -> Any:
     if type(value) is _FloatType:
         return value.original
-    if type(value) is _Routine and not callable(value.__wrapped__):
+    if type(value) is SparseConstant or (
+        type(value) is _Routine and not callable(value.__wrapped__)
+    ):
         return value.__wrapped__
     return [*value] if for_stand_in and isinstance(value, Iterator) else value
 
@@ -160,6 +181,9 @@ class Rebinding:
         self._call = call
         self._copied_routines: list[Any] = []  # the libraries' routines whose copies are running
         self._copies: dict[int, tuple[Any, Any]] = {}  # the original is kept, to keep its id
+        self._hashes: dict[
+            int, int
+        ] = {}  # of the originals of the user's objects, by the copy's id
 
     def __enter__(self) -> "Rebinding":
         return self
@@ -189,26 +213,26 @@ class Rebinding:
             return value if is_ours(value.__code__.co_filename) else _Routine(self, value)
         if type(value) is dict and value and all(type(f) is FunctionType for f in value.values()):
             return {name: self.library(each) for name, each in value.items()}  # a table of methods
-        if stand_in_for(value) and self._copied_routines:  # even a class, of sparse arrays
-            return _Routine(self, value)
-        is_routine = callable(value) and not isinstance(value, type)
-        if is_routine and (_package(value) in _UNWRAPPED or stand_in_for(value)):
-            return _Routine(self, value)
-        return value
+        if is_sparse(type(value)):
+            return SparseConstant(self._call, value)
+        if isinstance(value, type):
+            is_routine = value is np.random.RandomState or is_sparse(value)
+        else:
+            is_routine = callable(value) and package_of(value) in _UNWRAPPED
+        return _Routine(self, value) if is_routine or stand_in_for(value) else value
 
     def call_library(self, routine: Any, arguments: Any, options: Any) -> Any:
         """Call the routine as it is. If it cannot take reals, call a copy with stand-ins."""
         call, stand_in = self._call, stand_in_for(routine)
         arguments = [_as_argument(each, for_stand_in=bool(stand_in)) for each in arguments]
         options = {name: _as_argument(options[name], for_stand_in=False) for name in options}
-        is_numpy = _package(routine) == "numpy"
+        is_numpy = package_of(routine) == "numpy"
         if is_numpy or stand_in:
             as_it_is = partial(call.dispatch, routine, *arguments, **options)
         else:
             on_objects = holds_reals((arguments, [*options.values()]))
             as_it_is = partial(converted_call, call, routine, arguments, options, on_objects)
-        # Their decorators only choose an implementation and check arguments.
-        source = inspect.unwrap(routine) if _package(routine) in _UNWRAPPED else routine
+        source = inspect.unwrap(routine) if package_of(routine) in _UNWRAPPED else routine
         if type(source) is not FunctionType or (is_numpy and routine in self._copied_routines):
             return as_it_is()
         if self._copied_routines and not (is_numpy or stand_in):
@@ -236,18 +260,14 @@ class Rebinding:
         if id(value) in self._copies:
             return self._copies[id(value)][1]
         if kind is np.ndarray and value.size <= _LARGEST_TABLE:
-            return self._once(value, lifted(self._call, value.copy()))
-        if kind in (list, dict, SimpleNamespace):
+            return self._once(value, self._array(value))
+        if kind in _CONTAINERS:
             return self._container(value)
-        if kind is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+        if kind in (tuple, frozenset) or (isinstance(value, tuple) and hasattr(value, "_make")):
             items = [*map(self.copy, value)]
             same = all(a is b for a, b in zip(items, value, strict=True))
-            return self._once(value, value if same else getattr(value, "_make", tuple)(items))
-        if (
-            isinstance(value, ModuleType)
-            and (file := vars(value).get("__file__"))
-            and is_users(file)
-        ):
+            return self._once(value, value if same else getattr(value, "_make", kind)(items))
+        if kind is ModuleType and is_users(vars(value).get("__file__") or "<frozen>"):
             names = self._globals(vars(value), self.copy)
             return _Module(names.__getitem__, names.__setitem__)
         if isinstance(value, type):
@@ -256,18 +276,42 @@ class Rebinding:
             return self._once(value, copy)
         if (twin := self._class(kind)) is not kind:
             copy = self._once(value, object.__new__(twin))
-            vars(copy).update({name: self.copy(field) for name, field in vars(value).items()})
+            self._hashes[id(copy)] = object.__hash__(value)
+            vars(copy).update({name: self.copy(field) for name, field in _fields(value).items()})
             return copy
         return self.library(value)
 
+    def _array(self, array: Array) -> Any:
+        """A view of another array is copied as a view of that array's copy."""
+        base: Any = array.base
+        is_view = type(base) is np.ndarray and base.dtype == array.dtype and base.flags.forc
+        if not is_view or base.size > _LARGEST_TABLE or array.dtype.kind not in "biufO":
+            own = array.copy(order="K")
+            if own.dtype == OBJECT:
+                np.frompyfunc(self.copy, 1, 1)(own, out=own)
+            return lifted(self._call, own)
+        start = (array.ctypes.data - base.ctypes.data) // array.itemsize
+
+        def same_view(part: Array) -> Array:
+            strides = [stride // array.itemsize * part.itemsize for stride in array.strides]
+            return as_strided(part.ravel("K")[start:], array.shape, strides, subok=True)
+
+        whole = self.copy(base)
+        return whole.rearranged(same_view) if isinstance(whole, RealArray) else same_view(whole)
+
     def _container(self, value: Any) -> Any:
-        copy = self._once(value, type(value)())
-        if type(value) is list:
-            copy += value if set(map(type, value)) <= _ATOMS else map(self.copy, value)
-        elif type(value) is dict:
-            copy.update({self.copy(key): self.copy(each) for key, each in value.items()})
-        else:
+        copy = self._once(value, shallow_copy(value))
+        if isinstance(value, SimpleNamespace):
             vars(copy).update(self.copy(vars(value)))
+        elif isinstance(value, dict):
+            copy.clear()
+            for key, each in value.items():
+                copy[self.copy(key)] = self.copy(each)
+            if isinstance(value, defaultdict):
+                copy.default_factory = self.copy(value.default_factory)
+        elif not set(map(type, value)) <= _ATOMS:
+            copy.clear()
+            (copy.update if isinstance(value, set) else copy.extend)(map(self.copy, value))
         return copy
 
     def _callable(self, value: Any) -> Any:
@@ -282,7 +326,7 @@ class Rebinding:
             )
         if type(value) is _CACHED_FUNCTION and self._is_users(value):
             return lru_cache(**value.cache_parameters())(self.copy(value.__wrapped__))
-        if _package(type(value)) == "numba" and hasattr(value, "py_func"):
+        if package_of(type(value)) == "numba" and hasattr(value, "py_func"):
             return self.copy(value.py_func)
         return None
 
@@ -327,7 +371,10 @@ class Rebinding:
 
     def _isinstance(self, value: Any, kinds: Any) -> bool:
         self._call.inspects |= isinstance(value, Traced)
-        return isinstance(value, kinds)
+        if isinstance(value, kinds):
+            return True
+        twin = self._class(type(value))  # a library's container may hold an original
+        return twin is not type(value) and issubclass(twin, kinds)
 
     def _class(self, kind: type) -> type:
         """A copy of an ordinary class of the user's. Any other class stays as it is."""
@@ -341,13 +388,21 @@ class Rebinding:
             names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
             twin = self._once(kind, type(kind)(kind.__name__, bases, names))
             for name, value in vars(kind).items():
-                if name not in ("__dict__", "__weakref__", "_abc_impl"):
+                if name not in _CLASS_FIELDS and type(value) is not MemberDescriptorType:
                     setattr(twin, name, self._member(value, twin, name))
+            self._equate(self._once(twin, twin), kind)
         return self._copies[id(kind)][1]
+
+    def _equate(self, twin: Any, kind: type) -> None:
+        """Let copies find their originals in the libraries' containers, which are not copied."""
+        equals = twin.__eq__
+        twin.__eq__ = lambda a, b: equals(a, self.copy(b) if type(b) is kind else b)
+        if kind.__hash__ is object.__hash__:
+            twin.__hash__ = lambda a: self._hashes.get(id(a), object.__hash__(a))
 
     def _is_ordinary(self, kind: type) -> bool:
         fields = vars(kind)
-        if type(kind) not in (type, ABCMeta) or fields.keys() & {"__slots__", "__init_subclass__"}:
+        if type(kind) not in (type, ABCMeta) or "__init_subclass__" in fields:
             return False
         if not kind.__flags__ & _MADE_IN_PYTHON:
             return False

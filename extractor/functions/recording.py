@@ -56,6 +56,8 @@ _NEEDS_FLOATS = re.compile(
 )
 # What lets code tell a traced real from a plain number without comparing it.
 _INSPECTING = {"type", "id", "hasattr", "getattr", "__class__", "IS_OP", "MATCH_CLASS"}
+_INSPECTING |= {"FloatingPointError", "RuntimeWarning"}  # only floats raise these
+_NOT_FINITE = re.compile("^nan|^is(nan|finite|inf|posinf|neginf)$|_invalid$")
 # A real cannot leave its process, and a caller that waits for one there would wait for ever.
 _REACHING_PROCESSES = {("multiprocessing.process", "start"), ("multiprocessing.queues", "put")}
 _FOREIGN = (
@@ -71,14 +73,13 @@ def cube_hint() -> str:
 class Recording(Watch):
     """Its steps are the lines of the user's code that run, and the operations on reals."""
 
-    def __init__(
-        self, tape: Tape, code: CodeType, dispatch: Callable[..., Any], determinant: str
-    ) -> None:
-        """`dispatch(self, routine, ...)` stands in for the libraries. `determinant` names a
-        routine of `linear_algebra`."""
+    def __init__(self, tape: Tape, code: CodeType, dispatch: Callable[..., Any]) -> None:
+        """`dispatch(self, routine, ...)` stands in for the libraries."""
         super().__init__(code)
-        self.tape, self.determinant = tape, determinant
-        self._dispatch = dispatch
+        self.tape, self._dispatch = tape, dispatch
+        self.determinant = "elimination"  # or another routine of `linear_algebra`
+        self.makes_nan = False  # whether 0/0, 1/0 and √-1 give NumPy's values, and are no faults
+        self.may_recover = False  # whether the code may go on after a zero divisor
         self.operations = 0
         self.inspects = False  # whether the code may have looked at a real's type or text
         self.list_uses: set[Any] = set()  # for a `WatchedList` of the variables
@@ -94,7 +95,6 @@ class Recording(Watch):
         self._sites: dict[Site, int] = {}
         self._error: RealramError | None = None
         self._caller: tuple[int, int] | None = None  # the process and thread, while it runs
-        self._may_catch = False
         self._tape_lock, self._tape_calls = Lock(), 0
 
     def run(self, call: Callable[[], int]) -> int:
@@ -164,7 +164,8 @@ class Recording(Watch):
             return "", fmpq(0)
         else:
             try:
-                key, number, rounded = _read_plain_constant(value)
+                read = _read_float if isinstance(value, float) else _read_constant
+                key, number, rounded = read(value)
             except InputError as error:
                 self.refuse(f"cannot compute with this constant: {error}")
         if rounded and key not in self._constant_nodes:
@@ -178,8 +179,8 @@ class Recording(Watch):
             return b
         if op == MUL and ZERO in (a, b):
             return ZERO
-        if op == DIV and self._may_catch:
-            self.test(b, Relation.ZERO)  # with a handler about, a zero divisor is a branch
+        if op == DIV and self.may_recover:
+            self.test(b, Relation.ZERO)  # so a zero divisor is a branch
         self.operations += 1
         self._spend(_OPERATION_STEPS)
         return self.on_tape(self.tape.gate, op, a, b, self.site() if op == DIV else 0)
@@ -306,7 +307,7 @@ class Recording(Watch):
             sys.settrace(hook)
 
     def meet(self, frame: FrameType) -> None:
-        self._may_catch |= bool(frame.f_code.co_exceptiontable)
+        self.may_recover |= _may_recover(frame.f_code)
         self.inspects |= _may_inspect(frame.f_code)
 
     def _spend(self, steps: int) -> None:
@@ -338,9 +339,12 @@ class Recording(Watch):
     def refuse(self, cause: str) -> NoReturn:
         self.stop(SourceError(cause, self.places(self.stack())[0]))
 
-    def fault(self, cause: str) -> NoReturn:
-        place, *calls = self.places(self.stack())
-        self.stop(Fault(cause, place, calls))
+    def undefined(self, cause: str) -> np.float64:
+        """A fault, or NaN where NumPy's values are made."""
+        if not self.makes_nan:
+            place, *calls = self.places(self.stack())
+            self.stop(Fault(cause, place, calls))
+        return np.float64(np.nan)
 
     def stop(self, error: RealramError) -> NoReturn:
         """End the call with this error, even if the function catches what is raised."""
@@ -396,14 +400,21 @@ def _append_gates(
             image[node] = append(store, op[node], image[left[node]], image[right[node]])
 
 
-@remembered
-def _read_plain_constant(value: Any) -> tuple[str, fmpq, bool]:
+def _read_constant(value: Any) -> tuple[str, fmpq, bool]:
     if is_infinite(value):
         return "", fmpq(0), False
     return str(number := rational(value)), number, is_rounded(value)
 
 
-@lru_cache(1 << 10)
+_read_float = remembered(_read_constant)  # finding its shortest decimal is slow
+
+
+def _may_recover(code: CodeType) -> bool:
+    """Whether it has a handler, or names a test for values that are not finite."""
+    return bool(code.co_exceptiontable or any(map(_NOT_FINITE.search, code.co_names)))
+
+
+@lru_cache(1 << 10)  # more functions than one call is likely to run
 def _may_inspect(code: CodeType) -> bool:
     operations = (instruction.opname for instruction in get_instructions(code))
     return not _INSPECTING.isdisjoint((*code.co_names, *operations))

@@ -9,14 +9,14 @@ import math
 import operator
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from circuits.ir.operations import ADD, DIV, MUL, SUB
-from extractor.functions import linear_algebra
+from extractor.functions import linear_algebra, sparse
 from extractor.functions.arithmetic import (
     absolute,
     arithmetic,
@@ -26,11 +26,7 @@ from extractor.functions.arithmetic import (
     matrix_product,
     reduced,
 )
-from extractor.functions.arrays import (
-    DenseForSparse,
-    RealArray,
-    converted_call,
-)
+from extractor.functions.arrays import RealArray, converted_call
 from extractor.functions.constants import as_logarithm, exactly, is_infinite
 from extractor.functions.reals import Logarithm, Traced, exp, log, sqrt
 from extractor.functions.recording import Recording
@@ -62,17 +58,30 @@ def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _reduction(op: int) -> Callable[..., Any]:
     def apply(call: Recording, a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-        if options.keys() - {"keepdims"}:
+        if options.keys() - {"keepdims", "where"}:
             return NotImplemented
+        if "where" in options:
+            a = np.where(options.pop("where"), a, int(op == MUL))
         return reduced(op, RealArray.of(call, a), axis, **options)
 
     return apply
 
 
 def _mean(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+    if "where" in options:
+        return NotImplemented
     a = RealArray.of(call, a)
     total = _reduction(ADD)(call, a, *arguments, **options)
     return total if total is NotImplemented else total / (a.size // max(total.size, 1))
+
+
+def _bincount(call: Recording, x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    if weights is None:
+        return NotImplemented
+    bins = np.asarray(x)
+    totals: Any = RealArray.of(call, np.zeros(len(np.bincount(bins, minlength=minlength))))
+    np.add.at(totals, bins.astype(int), weights)
+    return totals
 
 
 def _dot(a: RealArray, b: RealArray) -> Any:
@@ -125,6 +134,7 @@ _stand_in("numpy.outer", _on_arrays(lambda a, b: a.reshape(-1, 1) * b.ravel()))
 _stand_in("numpy.sum", _reduction(ADD))
 _stand_in("numpy.prod", _reduction(MUL))
 _stand_in("numpy.mean", _mean)
+_stand_in("numpy.bincount", _bincount)
 _stand_in(
     "numpy.trace",
     lambda call, a, *rest, **options: RealArray.of(call, a).diagonal(*rest, **options).sum(-1),
@@ -171,12 +181,19 @@ def _are_close(call: Recording, a: Any, b: Any, *rest: Any, **options: Any) -> A
     return _predicate(lambda *pair: _is_close(*pair, *rest, **options))(call, a, b)
 
 
-def _math_log(call: Recording, value: Any, *base: Any) -> Any:
+def _math_log(call: Recording, value: Any, *divisor: Any, base: float = math.e) -> Any:
+    """Unlike NumPy's, the logarithms of `math` raise an exception at 0."""
     if value <= 0:
         raise ValueError("math domain error")
-    if base and not isinstance(value, Traced):
-        return math.log(value, *base)
-    return log(value) / log(*base) if base else log(value)
+    return log(value) / log(*divisor) if divisor else log(value, base)
+
+
+def _nan_to_num(call: Recording, x: Any, copy: bool = True, **options: Any) -> Any:
+    x = RealArray.of(call, x)
+    result = x.copy() if copy else x
+    odd = ~np.isfinite(x)
+    result[odd] = np.nan_to_num([*map(_as_limit, x[odd])], **options)
+    return result
 
 
 def _math_sqrt(call: Recording, value: Any) -> Any:
@@ -193,7 +210,11 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "numpy.sqrt": sqrt,
     "numpy.log": log,
     "numpy.exp math.exp": exp,
-    "numpy.log1p math.log1p scipy.special.log1p": lambda a: log(1 + a),
+    "numpy.log2": partial(log, base=2),
+    "numpy.log10": partial(log, base=10),
+    "numpy.exp2 math.exp2 scipy.special.exp2": partial(exp, base=2),
+    "numpy.logaddexp2": lambda a, b: log(exp(a, 2) + exp(b, 2), 2),
+    "numpy.log1p scipy.special.log1p": lambda a: log(1 + a),
     "numpy.expm1 math.expm1 scipy.special.expm1": lambda a: exp(a) - 1,
     "math.fabs": abs,
     "numpy.hypot math.hypot": lambda *sides: sqrt(sum(side * side for side in sides)),
@@ -205,7 +226,7 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "scipy.special.xlogy": _xlogy,
     "scipy.special.xlog1py": lambda a, b: _xlogy(a, 1 + b),
 }
-_FOR_FLOATS = {np.logaddexp, np.hypot}  # the binary ufuncs that have no loop over objects
+_FOR_FLOATS = {np.logaddexp, np.logaddexp2, np.hypot}  # these ufuncs have no loop over objects
 
 for _names, _function in _NUMBER_FUNCTIONS.items():
     _stand_in(_names, _elementwise(_function))
@@ -218,9 +239,16 @@ for _name, _holds in {
     "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
 }.items():  # fmt: skip
     _stand_in(f"numpy.{_name}", _on_arrays(partial(compared, _holds)))
+for _name in ("and", "or", "xor"):  # on objects, NumPy would give one of the operands
+    _logic = getattr(operator, f"__{_name}__")
+    _stand_in(f"numpy.logical_{_name}", _predicate(lambda a, b, f=_logic: f(bool(a), bool(b))))
 _stand_in("numpy.isclose", _are_close)
 _stand_in("numpy.allclose", lambda *given, **options: bool(_are_close(*given, **options).all()))
+_stand_in("numpy.nan_to_num", _nan_to_num)
 _stand_in("math.log", _math_log)
+_stand_in("math.log2", partial(_math_log, base=2))
+_stand_in("math.log10", partial(_math_log, base=10))
+_stand_in("math.log1p", lambda call, value: _math_log(call, 1 + _as_float(value)))
 _stand_in("math.sqrt", _math_sqrt)
 _stand_in("math.fsum", lambda call, terms: reduce(operator.add, terms, exactly(0.0)))
 
@@ -243,46 +271,30 @@ _stand_in("statistics.harmonic_mean", _on_arrays(lambda data: 1 / np.mean(1 / da
 _stand_in("math.dist", _on_arrays(lambda p, q: np.linalg.norm(p - q)))
 
 
-# Sparse arrays, such as NetworkX makes of a graph
+# Sparse arrays
 
-
-def _from_coordinates(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
-    if type(source) is not tuple or len(source) != 2 or shape is None:
-        return NotImplemented
-    matrix = RealArray.of(call, np.zeros(shape))
-    for value, i, j in zip(source[0], *source[1], strict=True):
-        matrix[i, j] += value
-    return DenseForSparse(call, matrix.nodes, matrix.others)
-
-
-def _from_diagonal(call: Recording, source: Any, shape: Any = None, **ignored: Any) -> Any:
-    if type(source) is not tuple or np.any(source[1]):
-        return NotImplemented
-    places = range(np.size(source[0]))
-    return _from_coordinates(call, (np.ravel(source[0]), (places, places)), shape)
-
-
-_stand_in("scipy.sparse.coo_array scipy.sparse.csr_array", _from_coordinates)
-_stand_in("scipy.sparse.dia_array", _from_diagonal)
+_stand_in("scipy.sparse.coo_array scipy.sparse.csr_array", sparse.from_coordinates)
+_stand_in("scipy.sparse.dia_array", sparse.from_diagonal)
 
 
 # Log space
 
 
-def among_logarithms(value: Any) -> Any:
-    """A constant as a logarithm, for when the largest of several logarithms is sought.
+def among_logarithms(values: Iterable[Any]) -> Callable[[Any], Any]:
+    """What makes a constant a logarithm like these, for when the largest of them is sought.
 
     Code subtracts the largest from the others, constants too. Each constant must then be rounded by
     itself, or the rounding would depend on which is largest.
     """
-    return value if isinstance(value, Traced) else as_logarithm(_as_float(value), exp(value))
+    base = next(each.base for each in values if type(each) is Logarithm)
+    return lambda v: v if isinstance(v, Traced) else as_logarithm(_as_float(v), exp(v, base), base)
 
 
 def _extreme(routine: Any) -> Callable[..., Any]:
     def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
         a = RealArray.of(call, a)
         if a.holds(Logarithm):
-            a = mapped(among_logarithms, a)
+            a = mapped(among_logarithms(a.others.flat), a)
         return converted_call(call, routine, (a, *arguments), options, on_objects=True)
 
     return apply
@@ -325,11 +337,13 @@ _stand_in(
 
 # Linear algebra
 
-for _name in ("det", "inv", "norm"):
+for _name in ("det", "inv", "norm", "pinv"):
     _stand_in(f"numpy.linalg.{_name} scipy.linalg.{_name}", getattr(linear_algebra, _name))
-for _name in ("slogdet", "solve", "cholesky", "pinv", "lstsq"):
+for _name in ("slogdet", "solve", "cholesky", "lstsq"):
     _stand_in(f"numpy.linalg.{_name}", getattr(linear_algebra, _name))
-for _name in ("solve_triangular", "cho_factor", "cho_solve"):
+for _name in (
+    "solve_triangular", "solve_banded", "cho_factor", "cho_solve", "lu", "lu_factor", "lu_solve",
+):  # fmt: skip
     _stand_in(f"scipy.linalg.{_name}", getattr(linear_algebra, _name))
 _stand_in("scipy.linalg.solve", linear_algebra.scipy_solve)
 _stand_in("scipy.linalg.cholesky", linear_algebra.scipy_cholesky)

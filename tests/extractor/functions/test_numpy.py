@@ -4,6 +4,7 @@ import functools
 import math
 import statistics
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, product
@@ -23,6 +24,7 @@ import realram
 from circuits.properties.identity import identical
 from circuits.support.errors import InputError
 from extractor.functions import Function
+from extractor.verification import Refuted
 from realram.errors import Fault, SourceError
 from realram.tables import parse_value
 
@@ -126,7 +128,35 @@ def with_a_class_and_a_generator(x):
     return Local.cells.sum()
 
 
+def through_views(x):
+    a, b = np.zeros((2, 2), order="F"), np.eye(3)
+    a[0] = x[:2]
+    a.T.reshape(-1)[1] = 5
+    np.einsum("ii->i", b.view())[:] = x
+    b.shape = (9,)
+    return a[1, 0] * a[0, 1] + b.sum(where=np.arange(9) > 0)
+
+
+@dataclass(frozen=True, slots=True)
+class WithSlots:
+    tables: dict
+
+    def __call__(self, x):
+        self.tables["cells"][:] = x
+        self.tables["new"][0] = x[1]
+        return self.tables["cells"] @ self.tables["new"]
+
+
+def with_an_old_generator(x):
+    cells = np.random.RandomState(0).rand(3)
+    cells *= x
+    return cells.sum() + np.bincount([1, 0, 1], x)[1] + np.logical_or(x, 0)[0]
+
+
 ARRAYS = [
+    through_views,
+    WithSlots(defaultdict(lambda: np.ones(3), cells=np.zeros(3))),
+    with_an_old_generator,
     with_a_class_and_a_generator,
     in_place,
     imported_inside,
@@ -163,6 +193,8 @@ LINEAR_ALGEBRA = [
     lambda x: np.linalg.det(rooted(x)) + np.linalg.inv(rooted(x)).trace(),
     lambda x: np.linalg.norm(x) ** 2 + np.linalg.norm(mixed(x), 1) + np.linalg.norm(x, np.inf),
     lambda x: (lambda q: (K[0] - (K[0] @ q) * q)[1])(x / np.linalg.norm(x)),
+    lambda x: np.linalg.pinv(np.outer(x, K[0]))[0, 1] + np.linalg.pinv(mixed(x)[:2])[2, 1],
+    lambda x: (lambda fit: fit[0][1] + fit[2])(np.linalg.lstsq(np.c_[x, x, K[0]], P[0])),
 ]
 
 
@@ -179,6 +211,9 @@ def forward(x, add=shifted_sum):
 
 
 LOGS_AND_ROOTS = [
+    lambda x: np.exp2(np.logaddexp2.reduce(np.log2(x) + np.log2(P[0]) + 3)),
+    lambda x: 10 ** (math.log10(x[0]) - 2) + 2 ** math.log(x[1], 2) + math.e ** log(x[2]),
+    lambda x: np.exp(np.log2(x[0]) * np.log(2)) + (np.log2(x[1]) > -1) + x[int(np.log2(4))],
     forward,
     functools.partial(forward, add=np.logaddexp.reduce),
     lambda x: exp(sum(log(t) for t in x) - 3 * math.log1p(x[0]) + 0.7),
@@ -222,10 +257,132 @@ def test_scipy():
         lambda x: special.softmax(np.log(x))[0] + special.expit(special.logit(x[1])),
         lambda x: linalg.det(mixed(x)) + linalg.solve(mixed(x), x, assume_a="pos")[0],
         lambda x: linalg.solve_triangular(mixed(x), x, trans="T", unit_diagonal=True)[2],
+        lambda x: sum(np.sum(part * P[:, : len(part.T)][: len(part)]) for part in linalg.lu(P * x)),
+        lambda x: np.sum(linalg.lu(P[:, :2] * x[:2], permute_l=True)[0] * K[:, :2]),
+        lambda x: linalg.lu(mixed(x)[[1, 2, 0]], p_indices=True)[0] @ x,
+        lambda x: (lambda lu, piv: lu[2, 1] + piv @ x)(*linalg.lu_factor(mixed(x)[[1, 2, 0]])),
+        lambda x: linalg.lu_solve(linalg.lu_factor(mixed(x)[[1, 2, 0]]), x)[0],
+        lambda x: linalg.lu_solve(linalg.lu_factor(mixed(x)[[1, 2, 0]]), K, trans=1)[0, 1],
+        lambda x: (
+            linalg.solve_banded((2, 0), mixed(x), x)[2] + linalg.solve_banded((1, 1), K, x)[0]
+        ),
         lambda x: linalg.cho_solve(linalg.cho_factor(mixed(x)), x)[1],
         lambda x: np.sum(linalg.solve_triangular(linalg.cholesky(mixed(x), True), x, 0, True) ** 2),
     ]:
         agrees(function)
+
+
+def test_sparse_constants():
+    sparse = pytest.importorskip("scipy.sparse")
+    array, matrix = sparse.csr_array(P), sparse.csc_matrix(P)
+    for function in [
+        lambda x: (array @ x)[0] + (np.array(x) @ array)[1] + (array.T @ mixed(x))[0, 2],
+        lambda x: (matrix * np.array(x))[2] + matrix.dot(x)[1] * matrix.nnz,
+        lambda x: ((sparse.diags(P[0]) - 2 * sparse.csr_matrix(K)) @ x)[1] * sparse.issparse(array),
+    ]:
+        agrees(function)
+
+
+def test_logarithms_to_other_bases_are_exact_and_do_not_mix():
+    in_bits = Function(lambda x: 2 ** (np.log2(x[0]) + np.log2(P[0]).sum() - 1), 1)
+    assert in_bits.value([7]) == fmpq(21, 200) and not in_bits.notes
+    with pytest.raises(SourceError, match="unlike bases"):
+        Function(lambda x: np.exp(np.log2(x[0])), 1).value([3])
+
+
+def masked(x):
+    ratios = x / x
+    ratios[x == 0] = 0
+    return ratios.sum()
+
+
+def in_logs_or_zero(x):
+    total = 1 + np.exp(shifted_sum(np.log(x)))
+    return total if np.isfinite(total) else 0
+
+
+def by_math(x):
+    try:
+        return 1 + 2 ** math.log2(x[0])
+    except ValueError:
+        return 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        masked,
+        in_logs_or_zero,
+        by_math,
+        lambda x: np.where(x != 0, x / x, 0).sum(),
+        lambda x: np.nansum(x / x),
+        lambda x: np.nan_to_num(x / x).sum(),
+        lambda x: (lambda r: r if r == r else 0)((x / x)[0]),
+    ],
+)
+def test_a_value_that_numpy_gives_after_a_zero_divisor_counts(function):
+    for n in (2, 40):
+        with pytest.raises(Refuted):
+            extractor.model(function, n, domain="unit")
+
+
+def test_such_a_value_may_be_right():
+    def guarded(x):
+        return np.where(x > 0, np.sqrt(x) ** 2, x).sum() + np.nan_to_num(x * x / x).sum()
+
+    assert Function(guarded, 3).value([0, -1, 4]) == 6
+    assert extractor.verify(guarded, n=2).passed
+
+
+def test_a_global_view_stays_a_view():
+    cells, counts = np.zeros((2, 3), order="F"), np.zeros(4, int)
+    row, odd = cells[1, ::-1], counts[1::2]
+
+    def function(x):
+        cells[1], counts[3] = x, 2
+        return row[0] * odd[1]
+
+    assert Function(function, 3).value([1, 2, 3]) == 6
+
+
+def test_a_cache_may_fill_but_must_not_go_stale():
+    tables, memo = {}, {}
+
+    def lazy(x):
+        return (tables.setdefault("inverse", np.linalg.inv(K)) @ x)[0]
+
+    def stale(x):
+        return memo.setdefault("result", (x[0] - 0.5) * (x[1] - 0.5))
+
+    assert float(Function(lazy, 3).value(K[0])) == pytest.approx(1)
+    with pytest.raises(SourceError, match="not deterministic"):
+        Function(stale, 2).value([1, 2])
+
+
+class Vertex:
+    pass
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+
+
+def test_the_users_objects_are_found_in_a_librarys_container():
+    vertex, label = Vertex(), Label("a")
+    graph = networkx.Graph([(vertex, label)])
+
+    def function(x):
+        found = (vertex in graph) + (label in graph) + isinstance(next(iter(graph)), Vertex)
+        return 1 + x[0] * found * 1e-9
+
+    assert Function(function, 1).value([10**9]) == 4
+
+
+def test_a_fraction_of_numpy_integers():
+    function = Function(lambda x: Fraction(K[0, 0], K[1, 1]) * x[0], 1)
+    assert function.value([3]) == 4
+    assert extractor.model(function, domain="cube").mar() == Fraction(4, 3)
 
 
 def principal_minors(kernel):

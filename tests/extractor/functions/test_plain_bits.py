@@ -149,6 +149,39 @@ def test_free_parameters_on_the_cube():
         clipped.extension()
 
 
+def test_traced_calls_on_the_cube_are_compared_with_plain_ones_at_every_corner():
+    corner, point = [1, 1, 0, 1, 0, 0, 1], [fmpq(k, 3) for k in range(7)]
+
+    def doubled(x, w=2):
+        return w * len(x + x) if np.array_equal(x, corner) else w
+
+    def by_type(x, w=2):
+        return w + (tuple(x) == tuple(corner) and type(w) is int)
+
+    def by_eval(x, w=2):
+        return eval("w * np.sum(x)")
+
+    with pytest.raises(SourceError, match="annotate"):
+        Function(doubled, 7).with_free(["w"]).extension()
+    with pytest.raises(SourceError, match="on the plain numbers"):
+        Function(by_type, 7).with_free(["w"]).extension()
+    assert extension_at(Function(by_eval, 7).with_free(["w"]), [*point, fmpq(5)]) == 35
+
+
+def test_code_that_fails_on_ints_gets_floats():
+    def centred(x):
+        x -= 0.5
+        return x @ x + x[0]
+
+    assert extension_at(Function(centred, 3), [fmpq(2)] * 3) == fmpq(9, 4)
+
+
+def test_bits_as_indices_leave_arrays_exact():
+    table = np.array([[0.1, 0.2], [0.7, 0.3]])
+    function = Function(lambda x: (table @ table)[x[0], x[1]] / 7, 2)
+    assert extension_at(function, [fmpq(0), fmpq(0)]) == fmpq(15, 700) and not function.notes
+
+
 def queens(x):
     spots = [divmod(cell, 4) for cell, bit in enumerate(x) if bit]
     lines = [{r for r, _ in spots}, {c for _, c in spots}]
