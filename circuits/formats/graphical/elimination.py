@@ -8,15 +8,18 @@ variable's indicators enter once, so the circuit is syntactically multilinear.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import accumulate
 from math import prod
 
 import numpy as np
 
 from circuits.formats.graphical.network import Literal, Network, Table, check_width
 from circuits.formats.graphical.ordering import plan_elimination
-from circuits.formats.graphical.tables import Factor, Tables
-from circuits.ir.builder import ONE, ZERO
+from circuits.formats.graphical.tables import Factor, multiplied
+from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.graph import Graph
+from circuits.ir.operations import MUL, SUB
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.settings import settings
@@ -41,32 +44,24 @@ class Elimination:
         self._fill_buckets(
             [_sorted([step_of[v] for v in scope], nodes) for scope, nodes in factors]
         )
-        self._is_dense = sizes == network.sizes and all(nodes.all() for _, nodes in factors)
 
     def _fill_buckets(self, factors: list[Factor]) -> None:
         waiting: list[list[tuple[tuple[int, ...], Factor | int]]]
         waiting = [[] for _ in range(len(self.order) + 1)]
         for factor in factors:
             waiting[factor.scope[-1] if factor.scope else -1].append((factor.scope, factor))
-        self._most_gates = 5 * sum(self.network.sizes)  # an indicator takes five at most
         for step, bucket in enumerate(waiting[:-1]):
             bucket.sort(key=lambda part: (self._entries(part[0]), part[0]))
-            joined = {step}
-            for own, _ in bucket:  # each part costs a product for each entry so far
-                joined.update(own)
-                self._most_gates += self._entries(joined)
-            self._most_gates += self._entries(joined)  # and the last a sum too
+            joined = {variable for own, _ in bucket for variable in own}
             scope = tuple(sorted(joined - {step}, reverse=True))
             waiting[scope[-1] if scope else -1].append((scope, step))
-        self._most_gates += len(waiting[-1])
         self.buckets = [[part for _, part in bucket] for bucket in waiting]
 
     def _entries(self, scope: Iterable[int]) -> int:
         return prod(self.sizes[step] for step in scope)
 
     def graph(self) -> Graph:
-        network = self.network
-        tables = Tables(network.builder.snapshot(), self._most_gates)
+        network, builder = self.network, self.network.builder
         sums: dict[int, Factor] = {}
 
         def parts(step: int) -> list[Factor]:
@@ -75,16 +70,14 @@ class Elimination:
         with progress("Eliminating variables", len(self.order)) as advance:
             for step in self._children_first():
                 variable = self.order[step]
-                indicators = _indicators(tables, network.literals[variable])
+                indicators = _indicators(builder, network.literals[variable])
                 product = Factor((step,), indicators[network.possible_states[variable]])
                 *others, last = parts(step) or [Factor((step,), np.full_like(product.table, ONE))]
                 for other in others:
-                    product = tables.product(product, other)
-                sums[step] = tables.product(product, last, summed=True)
+                    product = multiplied(builder, product, other)
+                sums[step] = multiplied(builder, product, last, summed=True)
                 advance(1)
-        graph = tables.finish([int(factor.table) for factor in parts(-1)])
-        # Only zeros and evidence leave gates unused, and looking for them takes two more passes.
-        return graph if self._is_dense else graph.select(graph.output)
+        return builder.finish(builder.fold(MUL, [int(factor.table) for factor in parts(-1)]))
 
     def _children_first(self) -> Iterator[int]:
         """Each step straight after those whose sums it takes, the last to be multiplied first.
@@ -104,11 +97,16 @@ def compiled(network: Network) -> Graph:
     return Elimination(network).graph() if network.is_possible else network.builder.finish(ZERO)
 
 
-def _indicators(tables: Tables, literals: list[Literal]) -> Array:
+def _indicators(builder: Builder, literals: list[Literal]) -> Array:
     """For each state, the polynomial that is 1 at its encoding and 0 at all other corners."""
+    ones = [builder.variable(index) for index, _ in literals]
+    zeros = [builder.gate(SUB, ONE, node) for node in ones]
     if len(literals) == 2:
-        return tables.literals(literals[0][0])[[bit for _, bit in literals]]
-    return tables.one_hot(literals[0][0], len(literals))
+        return np.array([ones[0] if bit else zeros[0] for _, bit in literals], np.int32)
+    # xᵢ times the complements of the variables before it, and of those after it.
+    times = partial(builder.gate, MUL)
+    before, after = ([*accumulate(each, times, initial=ONE)] for each in (zeros[:-1], zeros[:0:-1]))
+    return np.array([*map(times, map(times, before, ones), after[::-1])], np.int32)
 
 
 def _restricted(factor: Table, possible: list[Array]) -> Table:
