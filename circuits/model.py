@@ -1,6 +1,6 @@
 """A function on {0, 1}ⁿ, known through a graph of its polynomial, and every query on it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -12,6 +12,7 @@ from flint import fmpq
 from numpy.typing import ArrayLike
 
 from circuits.ir.graph import Graph
+from circuits.ir.reverse import gradient
 from circuits.ir.variables import DescribedGraph, Semantics, States, VariableTable, default_values
 from circuits.properties import describe, nonaffine_variable
 from circuits.properties.identity import identical
@@ -27,8 +28,8 @@ from circuits.queries.evidence import (
     read_rows,
 )
 from circuits.queries.literals import Literals
-from circuits.queries.parameters import element_names, parameter_values, with_values
-from circuits.queries.points import float_values, point_value, table_values
+from circuits.queries.parameters import bound, element_names, parameter_values, with_values
+from circuits.queries.points import float_values, output_values, point_value, table_values
 from circuits.queries.results import (
     Gradient,
     LogLikelihoods,
@@ -252,14 +253,15 @@ class Model:
 
         With the point `at`, it is the derivative of p there, in the variables and the parameters.
         """
-        names, values = element_names(self.table), default_values(self.table.parameters)
-        self.graph  # noqa: B018 (names the divisor if the parameters' values are on a pole)
-        graph = as_multilinear(self.stored, self.table.semantics)
+        from circuits.queries.decimals import decimal_slope_masses, decimal_slopes
+
+        names, count = element_names(self.table), self.graph.variable_count
         if at is not None:
             if any(each is not None for each in (evidence, k, given, weights, over)):
                 raise InputError(f"{option('at')} takes neither evidence nor a Hamming weight")
             names, point = (*self.variables, *names), read_point(self.table, at)
-            found = derivatives.point_gradient(graph, values, point, self.require_multilinear)
+            slopes = self._slopes(range(len(names)))
+            found = decimal_slopes(slopes, point) if float else output_values(next(slopes), point)
         elif not names:
             raise InputError(
                 f"the model has no free parameter to differentiate in: keep one with "
@@ -267,16 +269,25 @@ class Model:
             )
         else:
             literals, k = self._literals_at_weight(evidence, k, given, weights, over)
-            found = derivatives.parameter_gradient(graph, values, literals, k)
-        value, *slopes = map(_conversion(float), found)
-        result = Gradient(zip(names, slopes, strict=True))
+            slopes = self._slopes(range(count, count + len(names)))
+            if float:
+                found = decimal_slope_masses(slopes, literals, k)
+            else:
+                found = derivatives.slope_masses(next(slopes), literals, k)
+        value, *values = found if float else map(to_fraction, found)
+        result = Gradient(zip(names, values, strict=True))
         result.value = value
         return result
 
     def shapley(self, *, float: bool = False) -> dict[str, Number]:
         """The Shapley value of each variable, in the game that pays a set S of them f(S)."""
         self.require_multilinear()
-        values = map(_conversion(float), derivatives.shapley_values(self.graph))
+        if float:
+            from circuits.queries.decimals import decimal_shapley_values
+
+            values: list[Number] = decimal_shapley_values(self.graphs)
+        else:
+            values = [*map(to_fraction, derivatives.shapley_values(self.graph))]
         return dict(zip(self.variables, values, strict=True))
 
     def loglik(self, rows: Any) -> LogLikelihoods:
@@ -370,6 +381,13 @@ class Model:
         if any(2 * len(graph) < len(self.stored) for graph in self.alternatives):
             return nonaffine_variable(min((self.stored, *self._true_alternatives), key=len))
         return nonaffine_variable(self.stored)
+
+    def _slopes(self, inputs: range) -> Iterator[Graph]:
+        """Graphs of p and its derivatives in these inputs, at the parameters' values."""
+        yield bound(gradient(as_multilinear(self.stored, self.table.semantics), inputs), self.table)
+        for graph in self.free_graphs[1:]:
+            with suppress(ComputationError):  # these values put it on a pole
+                yield bound(gradient(graph, inputs), self.table)
 
     def _literals(
         self, evidence: Evidence, given: ByName, weights: ByName, counted: Array | None = None

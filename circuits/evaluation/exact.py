@@ -41,6 +41,7 @@ _CANCELLATION = 256
 _SHORT_BITS = 256  # up to here, an operation takes less time than Python spends around it
 _LONG_BITS = 1 << 14  # from here on, a value's arithmetic is far slower than its residues'
 _MARGIN = 32  # the loop looks ahead from this far below the limit, for values this far above it
+_CELL_BITS = 64
 _ONE = fmpq(1)
 
 
@@ -64,7 +65,8 @@ def exact_values(
         if loop.overflows and lanes.bits > settings().max_bits // _CANCELLATION:
             raise too_many_bits()
         turn = lanes.work_for(lanes.bits + lanes.next_count * PRIME_BITS)
-        if not loop.overflows and (chosen == "loop" if chosen else _is_due(loop, lanes, turn)):
+        may_loop = not loop.overflows and loop.fits_memory
+        if may_loop and (chosen == "loop" if chosen else _is_due(loop, lanes, turn)):
             values = loop.advance(turn / _FAVOUR)
         else:
             values = lanes.advance()
@@ -156,6 +158,11 @@ class _Loop:
         self.least = self.remaining = _GATE_WORK * len(graph)
         self.spent: Work = 0
         self.longest, self.overflows = 0, False
+
+    @property
+    def fits_memory(self) -> bool:
+        """Whether the outputs would fit, if all were as long as the longest value so far."""
+        return len(self._graph.outputs) * self.longest <= _CELL_BITS * settings().max_memory
 
     def advance(self, work: Work) -> list[fmpq] | None:
         """Do about this much work. Returns the outputs, if that is enough."""

@@ -105,6 +105,9 @@ class Reconstruction:
         """
         if (self.drawn - 2 * CONFIRMING) * (PRIME_BITS - 1) > 2 * settings().max_bits:
             raise too_many_bits()
+        # Guessing copies the table of all residues.
+        if 2 * len(self.values) * (self.drawn + count) > settings().max_memory:
+            raise limit_error("max_memory", f"the {len(self.values):,} exact values are too long")
         guessing, confirming = self._guessing, self._confirming
         fresh = CONFIRMING - len(confirming.primes)
         primes = np.concatenate(

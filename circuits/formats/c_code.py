@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from math import isfinite
 
+from flint import fmpq
+
 from circuits.formats.listing import POLYNOMIALS, Target, input_names, nodes, quoted
 from circuits.ir.analyses import live_gates
 from circuits.ir.graph import Graph
@@ -17,6 +19,7 @@ from circuits.properties.digits import STABLE_DIGITS, float_digits
 from circuits.properties.identity import identical
 from circuits.support.errors import ComputationError, InputError
 from circuits.support.rationals import nearest_float
+from circuits.support.settings import random_source
 from circuits.support.wording import counted, option
 
 # Optimising one long function takes a compiler more than linear time: a second or so at this size.
@@ -25,6 +28,8 @@ _MOST_STATEMENTS = 4000
 _MOST_ON_STACK = 8192  # doubles: 64 kB is safe even on the small stack of a thread
 # A graph that divides may have a pole where no sample fell. That risk is worth this much speed.
 _DIVISION_PENALTY = 10
+_OTHER_SETTINGS = 3  # of the parameters: together they take less time than the defaults do
+_SHARES = 997  # a prime, so that no share is a float
 _PER_LINE = 4  # numbers or gates, which then fit in about 100 columns
 _RESERVED = re.compile(
     "auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if"
@@ -92,11 +97,19 @@ def _stable_graph(described: DescribedGraph) -> tuple[Graph, int]:
     """The cheapest graph that keeps enough digits, and how many it keeps."""
     stored, defaults = described.graph, default_values(described.table.parameters)
     graphs = [stored, *(other for other in described.alternatives if identical(other, stored))]
+
+    def cost(graph: Graph) -> tuple[bool, int]:
+        # Other values of the parameters move the poles, so no sample can show that they are rare.
+        has_moving_poles = graph is not stored and graph.divides and bool(defaults)
+        return has_moving_poles, graph.gates * (_DIVISION_PENALTY if graph.divides else 1)
+
     best = 0
-    for graph in sorted(graphs, key=lambda it: it.gates * (_DIVISION_PENALTY if it.divides else 1)):
+    for graph in sorted(graphs, key=cost):
         graph = graph.select(graph.output)
         if all(isfinite(nearest_float(constant)) for constant in graph.constants):
             digits = float_digits(graph, defaults, graphs, thorough=True)
+            for values in _other_values(defaults) if digits >= STABLE_DIGITS else ():
+                digits = min(digits, float_digits(graph, values, graphs))
             if digits >= STABLE_DIGITS:
                 return graph, digits
             best = max(best, digits)
@@ -107,10 +120,24 @@ def _stable_graph(described: DescribedGraph) -> tuple[Graph, int]:
     )
 
 
+def _other_values(defaults: Sequence[fmpq]) -> Iterator[list[fmpq]]:
+    """Values of the parameters within half of their defaults, and below ½ for a default of 0.
+
+    Defaults are often round, like an identity matrix, and then floats make no error to be seen.
+    """
+    source = random_source("other values of the parameters")
+    for _ in range(_OTHER_SETTINGS if defaults else 0):
+        shares = (
+            fmpq(share, _SHARES) for share in source.integers(1, _SHARES, len(defaults)).tolist()
+        )
+        pairs = zip(defaults, shares, strict=True)
+        yield [value * (share + fmpq(1, 2)) if value else share / 2 for value, share in pairs]
+
+
 def _comment(described: DescribedGraph, graph: Graph, digits: int) -> Iterator[str]:
     table = described.table
     yield f"The {POLYNOMIALS[table.semantics]} of a model, in {counted(graph.gates, 'gate')}."
-    where = ", at the parameters' default values" if table.parameters else ""
+    where = ", near the parameters' defaults" if table.parameters else ""
     yield f"It kept {digits} digits at the worst point of [0, 1]^n that was sampled{where}."
     if graph.divides:
         yield "It divides, so it loses digits near any other point at which a divisor is 0."

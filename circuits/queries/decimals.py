@@ -8,30 +8,39 @@ until the bounds are small enough:
     exact     the exact answer, rounded
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import product
+from itertools import chain, product
 from math import inf, log
 
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from circuits.domains.balls import TOLERANCE
-from circuits.evaluation.floats import Enclosures, enclosures
+from circuits.domains.balls import TINY, TOLERANCE
+from circuits.evaluation.floats import Enclosures, enclosures, scaled
+from circuits.ir.analyses import formal_degrees
 from circuits.ir.graph import Graph
-from circuits.queries.derivatives import marginals, restrictions
+from circuits.ir.reverse import gradient
+from circuits.queries.derivatives import (
+    marginals,
+    on_diagonal,
+    restrictions,
+    shapley_values,
+    slope_masses,
+)
 from circuits.queries.evidence import FREE
 from circuits.queries.literals import Literals
 from circuits.queries.monotone import Mixture, monotone_form
-from circuits.queries.points import exact_rows
+from circuits.queries.points import exact_rows, output_values
 from circuits.queries.results import DECIMAL_BITS, to_decimal
-from circuits.queries.sums import mass
+from circuits.queries.sums import mass, used_variables
 from circuits.support.cost import ranked
 from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 
 _COORDINATES = np.array([0, 1, 0.5])  # for IS_ZERO, IS_ONE and FREE
 _ROUNDING = 2.0**-50  # covers the few float operations between two values and a logarithm
+_NODE_BITS = 256  # a node is then far within the radius of 2^-100 that a double-double gives it
 _BATCH_CELLS = 1 << 22  # coordinates of the rows that are evaluated at once: 32 MB
 # Measured work for each node. Exact arithmetic takes at least a vector of lanes, and often many.
 _NODE_WORK = {"monotone": 0.005, "balls": 0.03, "exact": 0.05}
@@ -88,6 +97,69 @@ def decimal_marginals(graphs: Sequence[Graph], literals: Literals) -> tuple[Deci
                 return to_decimal(total), [to_decimal(arb(1) if 1 in v else v) for v in values]
     exact_total, exact = marginals(graphs[0], literals, None)
     return to_decimal(exact_total), [*map(to_decimal, exact)]
+
+
+def decimal_slopes(graphs: Iterator[Graph], point: Sequence[fmpq]) -> list[Decimal]:
+    """Every output at `point`. `graphs` all compute p and the same derivatives of it."""
+    first = next(graphs)
+    found = _accurate_outputs(chain([first], graphs), np.array([point], object))
+    return [*map(to_decimal, found or output_values(first, point))]
+
+
+def decimal_slope_masses(
+    graphs: Iterator[Graph], literals: Literals, k: int | None
+) -> list[Decimal]:
+    """MAR, or HMAR(k), of every output of those graphs."""
+    first = next(graphs)
+    if k is None and _has_point(literals):
+        with ctx.workprec(DECIMAL_BITS):
+            factor = _outer_factor(literals)
+            if found := _accurate_outputs(chain([first], graphs), _point(literals)):
+                return [to_decimal(factor * value) for value in found]
+    return [*map(to_decimal, slope_masses(first, literals, k))]
+
+
+def _accurate_outputs(graphs: Iterable[Graph], point: Array) -> list[arb] | None:
+    """The outputs at one point, from the first graph that gives them all accurately."""
+    for graph in graphs if _tries_floats() else ():
+        if all(map(_is_accurate, values := _balls(enclosures(graph, point)))):
+            return values
+    return None
+
+
+def decimal_shapley_values(graphs: Sequence[Graph]) -> list[Decimal]:
+    """∫₀¹ ∂ᵢp(s, …, s) ds for each variable, as in `shapley_values`.
+
+    The integrand has a degree below n, so Gauss–Legendre quadrature on n/2 nodes is exact. That
+    takes quadratic time, where the exact values take cubic time.
+    """
+    n = graphs[0].variable_count
+    degree = min(int(used_variables(graphs[0]).sum()), formal_degrees(graphs[0]).max())
+    count = 2 * (int(degree) // 4 + 1)  # even, since the middle node ½ is often a pole
+    with ctx.workprec(_NODE_BITS):
+        roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
+        nodes = np.array([((1 + root) / 2).mid().fmpq() for root, _ in roots], object)
+    weights = np.array([float(weight) / 2 for _, weight in roots])
+    for graph in sorted(graphs, key=len) if _tries_floats() else ():
+        slopes = on_diagonal(gradient(graph, range(n)))
+        batches = np.array_split(np.arange(count), min(count * n // _BATCH_CELLS + 1, count))
+        with ctx.workprec(DECIMAL_BITS):
+            parts = [_weighted_sums(slopes, nodes[batch], weights[batch]) for batch in batches]
+            values = [*map(sum, zip(*parts, strict=True))][1:]
+        if all(map(_is_accurate, values)):
+            return [*map(to_decimal, values)]
+    return [*map(to_decimal, shapley_values(graphs[0]))]
+
+
+def _weighted_sums(graph: Graph, nodes: Array, weights: Array) -> list[arb]:
+    """Σ_j weights[j] · q(nodes[j]) for each output q of a graph in one variable."""
+    mantissa, radius, exponent = enclosures(graph, nodes[:, None], precise=True)
+    is_zero = (mantissa == 0) & (radius == 0)  # an exact zero has no scale
+    top = np.where(is_zero, exponent.min(), exponent).max(axis=1, keepdims=True)
+    # Beside the errors of the values come the roundings of the sum, and what scaling loses.
+    radius = scaled(radius + abs(mantissa) * _ROUNDING * len(nodes), exponent - top) + TINY
+    sums = scaled(mantissa, exponent - top) @ weights
+    return _balls(Enclosures(sums, np.where(is_zero, 0, radius) @ weights, top))
 
 
 def log_likelihoods(graphs: Sequence[Graph], rows: Array) -> Array:
@@ -148,6 +220,10 @@ def _attempts(graphs: Sequence[Graph]) -> Iterator[tuple[Graph, str]]:
         yield from ((graph, strategy) for graph in sorted(graphs, key=len))
 
 
+def _tries_floats() -> bool:
+    return ranked("decimals", _NODE_WORK)[0] != "exact"
+
+
 def _has_point(literals: Literals) -> bool:
     """Whether the mass is a multiple of p at one point, and not plainly zero."""
     return bool(literals.factor) and not any(pair.vanishes for pair in literals.pairs)
@@ -169,7 +245,11 @@ def _mixture(graph: Graph, literals: Literals) -> Mixture | None:
 
 def _outputs(graph: Graph, literals: Literals) -> list[arb]:
     """The outputs at the point that the literals stand for."""
-    return _balls(enclosures(graph, np.array(literals.points, object)[literals.which][None]))
+    return _balls(enclosures(graph, _point(literals)))
+
+
+def _point(literals: Literals) -> Array:
+    return np.array(literals.points, object)[literals.which][None]
 
 
 def _balls(found: Enclosures) -> list[arb]:

@@ -3,21 +3,18 @@
 A derivative of p is multilinear too, so all that `sums` does for p can be done for it.
 """
 
-from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from math import ceil, e, lcm, log2
 
 import numpy as np
 from flint import fmpq, fmpq_poly
 
-from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.reconstruct import primes_for
 from circuits.evaluation.univariate import coefficients, series_work, truncated_outputs
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.graph import Graph, cached_per_graph
 from circuits.ir.operations import ADD, MUL, SUB
 from circuits.ir.reverse import derivatives, gradient, room_for_derivatives
-from circuits.queries.evidence import Weights
 from circuits.queries.interpolation import Interpolation, check_room, evaluation_work
 from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.sums import conditioning_mass, masses, typical_value, used_variables
@@ -46,37 +43,15 @@ def marginals(graph: Graph, literals: Literals, k: int | None) -> tuple[fmpq, li
     return total, [value / total for value in values]
 
 
-def parameter_gradient(
-    graph: Graph, values: Sequence[fmpq], literals: Literals, k: int | None
-) -> list[fmpq]:
-    """MAR, or HMAR(k), and then its derivative in each free parameter, at these `values`.
+def slope_masses(slopes: Graph, literals: Literals, k: int | None) -> list[fmpq]:
+    """MAR, or HMAR(k), of each output of a graph of p and its derivatives in the parameters.
 
-    Both are linear in p, so their derivatives are the same sums of the derivatives of p.
+    Both sums are linear in p, so their derivatives are the same sums of the derivatives of p.
     """
-    slopes = gradient(graph, np.arange(graph.variable_count, graph.input_count)).bound(values)
     if k is None:
         return masses(slopes, literals.tally(), literals.which, literals.factor)
-    typical = typical_value(graph.bound(values), literals.tally(), literals.which)
+    typical = typical_value(slopes.select(slopes.output), literals.tally(), literals.which)
     return _masses_at_weight(slopes, literals, k, typical)
-
-
-def point_gradient(
-    graph: Graph,
-    values: Sequence[fmpq],
-    point: Sequence[fmpq],
-    require_multilinear: Callable[[], None],
-) -> list[fmpq]:
-    """p at `point`, and then its derivative in each variable and in each parameter.
-
-    Only a pole of the graph calls for multilinearity: q(x) is then the sum with weights (x, 1 − x).
-    """
-    slopes = gradient(graph, np.arange(graph.input_count)).bound(values)
-    try:
-        return exact_values(slopes, point)
-    except Pole:
-        require_multilinear()
-    literals = Literals.of(Weights([(x, 1 - x) for x in point], np.arange(len(point))))
-    return masses(slopes, literals.tally(), literals.which, literals.factor)
 
 
 def shapley_values(graph: Graph) -> list[fmpq]:
@@ -103,6 +78,14 @@ def shapley_values(graph: Graph) -> list[fmpq]:
     slopes = gradient(graph, np.arange(graph.variable_count))
     interpolation = Interpolation(slopes, tally, literals.which, n + 1, fmpq(typical.q))
     return [value / (common * typical.q) for value in interpolation.combination(factors, bits)[1:]]
+
+
+def on_diagonal(graph: Graph) -> Graph:
+    """The graph with one variable s in place of them all. Parts that are then equal are shared."""
+    with room_for_derivatives(graph):
+        builder = Builder(1)
+        inputs = np.repeat(builder.variables, graph.variable_count)
+        return builder.finish(builder.include(graph, inputs)[graph.outputs])
 
 
 def _masses_at_weight(graph: Graph, literals: Literals, k: int, typical: fmpq) -> list[fmpq]:

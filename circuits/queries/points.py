@@ -13,6 +13,7 @@ from circuits.evaluation.exact import Pole, exact_values
 from circuits.evaluation.modular import rational_residues, residues
 from circuits.evaluation.reconstruct import Reconstruction, primes_for
 from circuits.ir.graph import Graph
+from circuits.properties import nonaffine_variable
 from circuits.queries.evidence import Weights
 from circuits.queries.literals import Literals
 from circuits.queries.sums import mass, masses
@@ -32,23 +33,29 @@ _WHOLE_FLOATS = 2**53  # every integer up to this is a float64
 
 
 def point_value(graph: Graph, point: Point) -> fmpq:
-    """At a pole of the graph, p is found as a sum of f with the weights (x, 1 − x)."""
+    """The first output at `point`, even if that is a pole of the graph."""
     try:
         return exact_values(graph, point)[0]
     except Pole:
-        return mass(graph, _as_evidence(point))
+        return mass(graph, _as_evidence(graph, point))
 
 
 def output_values(graph: Graph, point: Point) -> list[fmpq]:
-    """Like `point_value`, for all outputs of a graph."""
+    """Like `point_value`, for a graph whose outputs are p and derivatives of p."""
     try:
         return exact_values(graph, point)
     except Pole:
-        literals = _as_evidence(point)
+        literals = _as_evidence(graph, point)
         return masses(graph, literals.tally(), literals.which, literals.factor)
 
 
-def _as_evidence(point: Point) -> Literals:
+def _as_evidence(graph: Graph, point: Point) -> Literals:
+    """A multilinear p(x) is the sum of f with the weights (x, 1 − x), and sums avoid poles."""
+    if nonaffine_variable(graph) is not None:
+        raise Pole(
+            "division by zero at this point: the model is not multilinear, so its values"
+            " elsewhere do not determine this one"
+        ) from None
     return Literals.of(Weights([(x, 1 - x) for x in point], np.arange(len(point))))
 
 

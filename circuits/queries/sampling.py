@@ -9,7 +9,9 @@ The strategies of the job `sampling`:
 
 The first three draw from f times independent weights. For a fixed Hamming weight k they draw from
 f · t^weight, which at each weight is a multiple of f, and reject the other weights. The tilt t is
-chosen to make k as likely as it can be.
+chosen to make k as likely as it can be. That needs f ≥ 0 at the other weights too, which only a
+monotone circuit proves. So for other models "exact" is preferred while it is quick, and is
+also used if a search finds a negative value.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,6 +47,8 @@ _FLOAT_LANE: Work = 1e-4
 _PREFIX: Work = 15
 # What a user does not notice. Within it, every assignment is checked for a negative value.
 _EXHAUSTIVE_WORK: Work = SECOND / 10
+_FIXED_WEIGHT_WORK: Work = SECOND  # worth waiting, to assume nothing of f at other weights
+_PROBES = 8 * WIDTH  # points in the search for a negative value: one block of lanes
 _WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one assignment
 _BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
 _COUNTLESS = 60  # 2 to this power is more than any number of samples, and still a float
@@ -88,6 +92,8 @@ def sample(
             break
         if (method := _method(strategy, graphs, literals)) is None:
             continue
+        if k is not None and strategy != "top_down" and _finds_negative(graphs, literals):
+            break
         try:
             if (bits := _by_rejection(method, literals, needed, count, source)) is not None:
                 return bits
@@ -123,7 +129,7 @@ def _costs(
         "exact": exact(sum(min(count, 1 << min(depth, _COUNTLESS)) for depth in range(free))),
     }
     exhaustive = exact(2 ** min(free, _COUNTLESS)) <= _EXHAUSTIVE_WORK
-    if exhaustive:
+    if exhaustive or (counted and costs["exact"] <= _FIXED_WEIGHT_WORK):
         costs["exact"] = 1
     if literals.factor <= 0 or any(pair.one < 0 for pair, _ in tally) or not 0 <= needed <= counted:
         costs |= dict.fromkeys(["top_down", "sweep", "floats"], inf)
@@ -184,6 +190,26 @@ def _accurate_in_floats(graphs: Sequence[Graph], literals: Literals) -> Graph | 
         if radius[0, 0] < _ACCURATE * mantissa[0, 0] and np.isfinite(radius).all():
             return graph
     return None
+
+
+def _finds_negative(graphs: Sequence[Graph], literals: Literals) -> bool:
+    """Whether p is surely negative at one of some trial points, from the lightest to the heaviest.
+
+    At half of them each free variable is a random bit. At the others it is the chance of that bit,
+    so that p is a mean of f over very many assignments.
+    """
+    start = np.array([*map(nearest_float, literals.points)])[literals.which]
+    is_fixed = np.array([pair.fixed for pair in literals.pairs], np.bool_)[literals.which]
+    chances = np.broadcast_to(np.linspace(0, 1, _PROBES // 2)[:, None], (_PROBES // 2, len(start)))
+    bits = random_source("trial assignments").random(chances.shape) < chances
+    points = np.where(is_fixed, start, np.vstack((bits, chances)))
+    for graph in sorted(graphs, key=len):
+        mantissa, radius, _ = (part[0] for part in enclosures(graph, points))
+        if (mantissa < -radius).any():
+            return True
+        if not len(points := points[~(mantissa >= radius)]):
+            break
+    return False
 
 
 def _by_rejection(

@@ -131,7 +131,9 @@ class Scene:
         """Keywords for a query, and the pair of weights that they give each variable."""
         source, n = self.source, self.n
         marks = source.choices("01*******", k=n)
-        virtual = source.choices(WEIGHTS[:5] * 3 + WEIGHTS + SIGNED_WEIGHTS * 2 * self.is_signed, k=n)
+        virtual = source.choices(
+            WEIGHTS[:5] * 3 + WEIGHTS + SIGNED_WEIGHTS * 2 * self.is_signed, k=n
+        )
         if not n or source.random() < 0.3:
             keywords = {"evidence": "".join(marks)}
             virtual = [(1, 1)] * n
@@ -143,7 +145,7 @@ class Scene:
         return keywords, [(one * a, zero * b) for (one, zero), (a, b) in pairs]
 
     def condition(self):
-        """Keywords, perhaps with a Hamming weight, and the function that applies them to a table."""
+        """Keywords, perhaps with a Hamming weight, and a function that applies them to a table."""
         keywords, pairs = self.evidence()
         if self.source.random() < 0.5:
             return keywords, lambda table: updated(table, pairs)
@@ -336,7 +338,9 @@ def test_c_code(scene, tmp_path):
         scene.model.save(tmp_path / "model.c")
     except Unstable:
         return
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", "model.so", "model.c"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", "model.so", "model.c"], cwd=tmp_path, check=True
+    )
     function = ctypes.CDLL(str(tmp_path / "model.so")).model
     function.restype = ctypes.c_double
     for values in (scene.values, (Fraction(0), Fraction(1)), (Fraction(3), Fraction(0))):
