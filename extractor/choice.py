@@ -1,7 +1,14 @@
 """Weigh every way to turn a graph into a circuit, and choose the smallest.
 
-The plans are tried from the cheapest to the dearest, each with the size of the best so far as its
-budget. `using(plan=NAME)` admits only the strategy of that name.
+Each strategy gets the size of the best plan so far as its budget. They are tried in this order:
+
+1. "trace" and "cancel", which need no series and take about linear time.
+2. "tree", "roabp", "untied" and "determinant", which rebuild the polynomial from its values.
+3. "derivatives" and "pieces", which reduce it to other polynomials and hold a contest for each.
+4. "quotients", "series", "subset" and "prelude", which expand in series and always find a circuit.
+
+If only the series succeed, the second group gets another try with more work. `using(plan=NAME)`
+admits only the strategy of that name.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +20,7 @@ from typing import NamedTuple
 from circuits.ir.graph import Graph
 from circuits.ir.variables import Parameter, default_values
 from circuits.properties.digits import STABLE_DIGITS, float_digits
+from circuits.properties.identity import identical
 from circuits.support.cost import SECOND, Work, selected
 from circuits.support.errors import ComputationError, InputError, LimitError, RealramError
 from circuits.support.rationals import Point
@@ -21,6 +29,7 @@ from circuits.support.wording import option
 from extractor.compensation import GROWTH, compensated
 from extractor.determinants import determinant_plans, most_rows, predicted_gates
 from extractor.divisions import plan as divisions
+from extractor.divisions.derivatives import as_derivatives
 from extractor.divisions.parameters import offer_joint, total_degree, untied
 from extractor.divisions.plan import Planner, degree_bound, degree_within, textbook_size
 from extractor.divisions.points import central_points, expansion_points, is_pole
@@ -31,7 +40,16 @@ from extractor.trees import tree_plan
 __all__ = ["METHODS", "Choice", "ExpansionAtPole", "check_method", "choose_plan", "textbook_size"]
 
 METHODS = ("best", "textbook", "roabp")
-STRATEGIES = (*divisions.STRATEGIES, "textbook", "roabp", "determinant", "pieces", "tree", "untied")
+STRATEGIES = (
+    *divisions.STRATEGIES,
+    "textbook",
+    "roabp",
+    "determinant",
+    "pieces",
+    "tree",
+    "untied",
+    "derivatives",
+)
 
 # The degree of a graph without division is read from its leading terms, in one pass. That is
 # quicker than interpolating the trace unless the circuit is several times larger.
@@ -164,8 +182,9 @@ def _offer_all(contest: Contest, graphs: Sequence[Graph], values: Point | None) 
     if not first.is_settled() and contest.only is None:
         guess = min(guess, textbook_size(first.graph, first.degree) // _BELOW_TEXTBOOK)
     _offer_from_values(contest, first, guess, work, values)
-    if contest.admits("pieces") and contest.best is leader and not first.is_settled():
-        _offer_pieces(contest, first)
+    for name, offer in (("derivatives", _offer_derivatives), ("pieces", _offer_pieces)):
+        if contest.admits(name) and contest.best is leader and not first.is_settled():
+            offer(contest, first)
     rebuilt = contest.best
     first.offer_series()
     if not first.is_settled() and (rebuilt is leader or contest.best is not rebuilt):
@@ -214,6 +233,22 @@ def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:
             yield from map(cut.plan, determinant_plans(cut.outer, budget - cut.inner.gates))
 
 
+def _best_within(budget: int, graph: Graph) -> Plan | None:
+    contest = Contest(budget)
+    _offer_all(contest, [graph], None)
+    return contest.best
+
+
+def _offer_derivatives(contest: Contest, planner: Planner) -> None:
+    """Where the output is made of the derivatives of another polynomial, plan only that one."""
+    combination = as_derivatives(planner.graph, planner.degree)
+    if combination and (plan := _best_within(contest.budget, combination.polynomial)):
+        with suppress(LimitError):
+            circuit = combination.circuit(plan.graph)
+            if identical(planner.graph, circuit):
+                planner.offer_copy(circuit, f"derivatives of a polynomial: {plan.method}")
+
+
 def _offer_pieces(contest: Contest, planner: Planner) -> None:
     """Where the output is a sum or product of polynomials, as in a mixture, plan each by itself."""
     graph, nodes = planner.graph, planner.pieces()
@@ -221,13 +256,12 @@ def _offer_pieces(contest: Contest, planner: Planner) -> None:
         return
     circuits, methods, budget = [], [], contest.budget
     for node in nodes:
-        part = Contest(budget)
-        _offer_all(part, [graph.select(node)], None)
-        if part.best is None:
+        plan = _best_within(budget, graph.select(node))
+        if plan is None:
             return
-        circuits.append(part.best.graph)
-        methods.append(part.best.method)
-        budget -= part.best.gates
+        circuits.append(plan.graph)
+        methods.append(plan.method)
+        budget -= plan.gates
     planner.offer_assembled(circuits, f"in pieces: {'; '.join(dict.fromkeys(methods))}")
 
 

@@ -1,5 +1,7 @@
 """Removing the divisions from a graph that computes a polynomial.
 
-`simplify` shares equal values, `cancel` cancels divisions against products, and `strassen` expands
-the remaining ones in power series. `plan` combines these passes into plans.
+`simplify` shares equal values. `cancel` cancels divisions against products, on a base of `factors`,
+and `quotients` rewrites those that are left. `strassen` expands them in power series about one of
+the `points`. `plan` combines these passes into plans, and `parameters` and `derivatives` reduce
+harder cases to those plans.
 """

@@ -112,10 +112,10 @@ class Planner:
     def offer_without_series(self) -> None:
         """The plans that take time about linear in the graph."""
         contest = self.contest
-        if contest.admits("trace") and self._offer_copy(self.graph, "the trace itself, simplified"):
+        if contest.admits("trace") and self.offer_copy(self.graph, "the trace itself, simplified"):
             return
         if contest.admits("cancel") and (plain := cancelled(self.graph, self.bound)):
-            self._offer_copy(plain, "divisions cancelled")
+            self.offer_copy(plain, "divisions cancelled")
 
     def offer_series(self) -> None:
         if self.is_settled():
@@ -154,7 +154,7 @@ class Planner:
         builder, graph = Builder.like(self.graph), self.graph
         replaced = np.where(least_orders(self._whole, self.bound).copied, -1, ZERO)
         replaced[self.pieces()] = [builder.include(circuit)[circuit.output] for circuit in circuits]
-        self._offer_copy(
+        self.offer_copy(
             builder.finish(builder.include(graph, replaced=replaced)[graph.output]), method
         )
 
@@ -168,14 +168,15 @@ class Planner:
     def _can_copy(self, graph: Graph) -> bool:
         return bool(np.isfinite(copied_degrees(graph, bound=self.bound)[graph.output]))
 
-    def _offer_copy(self, graph: Graph, method: str) -> bool:
+    def offer_copy(self, graph: Graph, method: str) -> bool:
+        """Offer the graph as it is, if it has no division and a low formal degree."""
         if can_copy := self._can_copy(graph):
             self.contest.offer(Plan.of(method, _folded(graph)))
         return can_copy
 
     def _offer_truncations(self, source: Annotated, method: str) -> None:
         graph, contest = source.graph, self.contest
-        if self._offer_copy(graph, "divisions cancelled"):
+        if self.offer_copy(graph, "divisions cancelled"):
             return
         orders = least_orders(source, self.bound)
         points = expansion_points(graph)
@@ -200,7 +201,7 @@ class Planner:
         if plan := self._best_for(regraded, degree, self.bound, self.contest.budget):
             # The other variables' formal degree is known only once the circuit is built.
             circuit = _with_inputs(plan.graph, order, graph.variable_count)
-            self._offer_copy(circuit, f"{plan.method}, in {len(chosen)} of the variables")
+            self.offer_copy(circuit, f"{plan.method}, in {len(chosen)} of the variables")
 
     def _offer_prelude(self, graph: Graph) -> None:
         cut = next(cuts(graph, self.degree - 1, self.bound), None)

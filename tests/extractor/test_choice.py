@@ -34,7 +34,7 @@ SMALL = {
     "elimination": 14,
     "gram_schmidt": 20,
     "hidden_factor": 32,
-    "inverse_trace": 6,
+    "inverse_trace": 12,
     "leverrier": 7,
     "mixture": 12,
     "pfaffian": 10,
@@ -98,6 +98,7 @@ return b / (1 + x[0])"""
         ("roabp", realram.load("dpp"), "width 16"),
         ("determinant", realram.load("dpp"), "8 rows"),
         ("tree", algorithm("tree_elimination", 20), "along a tree"),
+        ("derivatives", algorithm("inverse_trace", 5), "derivatives"),
         ("pieces", algorithm("mixture", 5), "in pieces"),
     ],
 )
