@@ -51,6 +51,7 @@ class Combination(NamedTuple):
 def as_derivatives(graph: Graph, degree: int) -> Combination | None:
     """The output, which has this degree, in terms of some polynomial just below it.
 
+    >>> from circuits.ir.builder import ONE
     >>> from circuits.ir.operations import DIV
     >>> builder = Builder(2)
     >>> x, y = builder.variables

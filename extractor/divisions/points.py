@@ -65,7 +65,7 @@ def expansion_points(graph: Graph) -> list[Point]:
     """
     search, count = _Search(graph), graph.variable_count
     diagonals = [(value,) * count for value in _SMALL]
-    origin, usual = diagonals[0], diagonals[:4]
+    origin, usual = diagonals[0], diagonals[:4]  # programs single out 0, 1, 1/2 and −1
     fitting = [point for point in usual if search.cost(point) == 0]
     if graph.parameter_count:
         # Where every divisor is a number, the circuit will have no pole in the parameters.
@@ -180,7 +180,9 @@ def _long_bits(op: Array, left: Array, right: Array, residues: Array, values: Ar
         elif residues[b] != 0:
             larger = max(size, other_size)
             scaled = sign * 2 ** (size - larger) + other_sign * 2 ** (other_size - larger)
+            # A float cannot show that a sum cancels by more than its 53 bits.
             sign, size = 1 if scaled > 0 else -1, larger + np.log2(max(abs(scaled), 2.0**-53))
+        # The clamp keeps the logarithm of a tower of squares finite.
         values[node, 0], values[node, 1] = sign, max(-1e100, min(size, 1e100))
         if abs(size) > _SHORT_BITS:
             total += abs(size)
