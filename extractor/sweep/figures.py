@@ -83,8 +83,8 @@ def overview(families: Sequence[Family], kind: str) -> bytes:
         for letter, axes, (x, y) in zip("abcdefgh", panels, _PANELS, strict=True):
             _finish(axes, f"({letter}) {_LABELS[y]}", _LABELS[x])
         if any(family.verified for family in shown):
+            panels[3].set_title("(d) gates; dotted: the bound", loc="left")
             panels[3].axline((1, 1), (10, 10), color=_GREY, linestyle=":", zorder=0)
-            panels[3].text(0.03, 0.97, "dotted: the bound", va="top", transform=panels[3].transAxes)
         if shown:
             legend = figure.legend(lines, ["."] * len(lines), loc="outside lower center", ncols=4)
             for text, name in zip(legend.get_texts(), names, strict=True):
