@@ -21,6 +21,7 @@ from realram.machine.reals.store import BALL_OFFSET, BALLS, OVERHEAD, SIZE, Stor
 # Digits. The shortest row fills a cache line, each is about twice the last, and with more than the
 # longest a radius would underflow.
 LENGTHS = (6, 11, 20)
+_SHORTEST = LENGTHS[0]
 SCRATCH_ROWS = 5
 HEAD = 2
 _EXPONENT, _RADIUS = range(HEAD)
@@ -87,9 +88,9 @@ def _product_radius(x: Array, y: Array) -> float:
 
 
 @inlined
-def _normalise(columns: Array, exponent: float, radius: float, out: Array) -> None:
+def _normalise(length: int, columns: Array, exponent: float, radius: float, out: Array) -> None:
     """Round Bᵉ(Σ columns[k] B¹⁻ᵏ ± radius) to a ball. No carry leaves the first column."""
-    length, carry = len(out) - HEAD, 0.0
+    carry = 0.0
     for k in range(length + 1, 0, -1):
         high = rint(columns[k] * _UNIT)
         columns[k], carry = fma(-high, _BASE, columns[k]) + carry, high
@@ -105,7 +106,12 @@ def _normalise(columns: Array, exponent: float, radius: float, out: Array) -> No
 @subroutine
 def _add(x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
     keep_apart()
-    length, x_sign = len(out) - HEAD, 1.0
+    _add_digits(len(out) - HEAD, x, y, y_sign, out, columns)
+
+
+@inlined
+def _add_digits(length: int, x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
+    x_sign = 1.0
     if x[_EXPONENT] < y[_EXPONENT]:
         x, y, x_sign, y_sign = y, x, y_sign, x_sign
     shift = int(min(x[_EXPONENT] - y[_EXPONENT], length + 1.0))
@@ -115,7 +121,7 @@ def _add(x: Array, y: Array, y_sign: float, out: Array, columns: Array) -> None:
         low = y_sign * y[np.uint64(HEAD + k - shift)] if 0 <= k - shift < length else 0.0
         columns[1 + k] = high + low
     radius = x[_RADIUS] + y[_RADIUS] * _FALLING[shift] + _FALLING[length]
-    _normalise(columns, x[_EXPONENT], radius, out)
+    _normalise(length, columns, x[_EXPONENT], radius, out)
 
 
 @subroutine
@@ -124,6 +130,14 @@ def _multiply(x: Array, y: Array, out: Array, columns: Array) -> None:
     length = used = len(out) - HEAD
     while used and x[HEAD + used - 1] == 0:  # the steps of a division have few digits
         used -= 1
+    _multiply_digits(length, used, x, y, out, columns)
+
+
+@inlined
+def _multiply_digits(
+    length: int, used: int, x: Array, y: Array, out: Array, columns: Array
+) -> None:
+    """x·y, where only the first `used` digits of x can be other than zero."""
     low = 0.0
     for k in range(length + 1):
         high, following = _ROUNDER, 0.0
@@ -133,7 +147,7 @@ def _multiply(x: Array, y: Array, out: Array, columns: Array) -> None:
             following += fma(a, b, before - high)
         columns[k], low = fma(high - _ROUNDER, _UNIT, low), following
     columns[length + 1] = low
-    _normalise(columns, x[_EXPONENT] + y[_EXPONENT], _product_radius(x, y), out)
+    _normalise(length, columns, x[_EXPONENT] + y[_EXPONENT], _product_radius(x, y), out)
 
 
 @subroutine
@@ -143,7 +157,8 @@ def _assign(value: float, exponent: float, radius: float, out: Array, columns: A
     for k in range(len(columns)):
         columns[k] = rint(value * _UNIT)
         value = fma(-columns[k], _BASE, value) * _BASE
-    _normalise(columns, exponent, radius + _FALLING[len(out) - HEAD], out)
+    length = len(out) - HEAD
+    _normalise(length, columns, exponent, radius + _FALLING[length], out)
 
 
 @subroutine
@@ -187,10 +202,16 @@ def extend_balls(store: Store, stop: int) -> None:
             if op == DIV and b != inverted:  # elimination divides by one pivot many times
                 _invert(y, inverse, store.scratch)
                 inverted = np.int64(b)
-            if is_multiplicative(op):
-                _multiply(x, inverse if op == DIV else y, out, columns)
+            y, sign = inverse if op == DIV else y, -1.0 if op == SUB else 1.0
+            if len(out) == HEAD + _SHORTEST:  # the usual length, as a constant, so loops unroll
+                if is_multiplicative(op):
+                    _multiply_digits(_SHORTEST, _SHORTEST, x, y, out, columns)
+                else:
+                    _add_digits(_SHORTEST, x, y, sign, out, columns)
+            elif is_multiplicative(op):
+                _multiply(x, y, out, columns)
             else:
-                _add(x, y, -1.0 if op == SUB else 1.0, out, columns)
+                _add(x, y, sign, out, columns)
         _tighten(store.interval[node], out)
         node += 1
     store.counts[OVERHEAD] += (node - store.counts[BALLS]) * _STEPS_A_FLOAT * len(columns)

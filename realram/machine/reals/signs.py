@@ -25,7 +25,7 @@ from circuits.support.vectors import store as put
 from realram.machine.intrinsics import address_of, call_at, keep_apart, shuffle
 from realram.machine.reals import balls
 from realram.machine.reals.balls import HEAD, LENGTHS, ball_sign
-from realram.machine.reals.nodes import Nodes
+from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.store import (
     BALL_KERNEL,
     BALL_OFFSET,
@@ -230,7 +230,7 @@ def supply_balls(nodes: Nodes, length: int, registers: Array | None = None) -> N
     is_full = counts[BALLS] - counts[BALL_OFFSET] == len(rows)
     if is_full:
         wanted = 2 * len(nodes) + _SLICE
-        if registers is not None and len(nodes) > _WINDOW * _SLICE:
+        if registers is not None and len(nodes) > LONG:
             needed = np.zeros(len(nodes), np.bool_)
             needed[registers] = needed[:FIRST_VARIABLE] = needed[store.casts] = True
             balls.drop_balls(store, needed)

@@ -256,7 +256,8 @@ def test_an_endless_loop_on_growing_reals_meets_the_limit_on_memory(is_traced):
 def test_signs_stay_right_while_the_balls_of_dead_nodes_are_dropped():
     program = realram.parse(
         "real tiny = 1e-400\nreal kept[3] = [tiny, -tiny, 3 * tiny]\nword count\n"
-        "for i in 0..150000 { real t = kept[i % 3] * (i % 5 + 2) / 7 + tiny / 9\n"
+        "real many[2000000]\n"  # so many registers keep the tape from being dropped
+        "for i in 0..300000 { real t = kept[i % 3] * (i % 5 + 2) / 7 + tiny / 9\n"
         "real s = t + t + t - t; if s - t > 0 { count += 1 } }\nreturn count"
     )
-    assert program.run().result == 100_000
+    assert program.run().result == 200_000
