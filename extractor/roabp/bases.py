@@ -49,8 +49,8 @@ def bases_for(layers: Sequence[Array]) -> list[Basis]:
     """The bases worth trying, the most useful first.
 
     Slopes suit determinants and recurrences, and values suit automata and counting. The value at
-    1/2 sums a variable out, which keeps a chain model's constants short. Listing by letter helped
-    in trials only with the slope first, where it suits sums of products.
+    1/2 sums a variable out, which keeps a chain model's constants short. Listing by letter, with
+    the slope first, suits sums of products.
     """
     common = [(_AT_0, _SLOPE), (_AT_0, _AT_1), (_AT_HALF, _SLOPE), (_AT_1, _SLOPE), (_AT_1, _AT_0)]
     slope_first = [(_SLOPE, _AT_0), (_SLOPE, _AT_1)]
@@ -69,7 +69,7 @@ def bases_for(layers: Sequence[Array]) -> list[Basis]:
 def canonical_work(widths: Sequence[int], count: int) -> Work:
     """The work of `canonical_layers` for `count` pairs of a prime and a basis."""
     steps = sum(4 * width**3 * STEP_WORK + width * PIVOT_WORK + width**2 / 10 for width in widths)
-    return 60 * len(widths) + count * steps  # measured: 60 µs of Python for each layer
+    return 60 * len(widths) + count * steps  # a layer takes about 60 µs of Python
 
 
 def canonical_layers(layers: Sequence[Array], primes: Array, bases: Sequence[Basis]) -> list[Array]:

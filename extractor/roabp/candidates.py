@@ -8,6 +8,7 @@ from flint import fmpq
 
 from circuits.evaluation.reconstruct import chinese_remainders, rational_reconstruction
 from circuits.support.cost import Work
+from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from extractor.plan import BITS_PER_GATE
 from extractor.roabp.bases import Basis, Direction, canonical_layers, literals
@@ -16,13 +17,21 @@ from extractor.roabp.gates import Layer
 _SAMPLED_CONSTANTS = 4  # constants of one program are about equally long, so a few tell
 _CONSTANTS_AT_ONCE = 256  # few enough that one which needs more primes is met early
 _CELLS_AT_ONCE = 1 << 24  # bases are found together while their layers take at most 128 MB
+_CONSTANT_WORK, _RESIDUE_WORK = 5, 8  # estimates, to reconstruct a constant and for each prime
+
+
+class Unlucky(ComputationError):
+    """Something that is not zero is zero modulo a prime, so other primes must be drawn."""
+
+    def __init__(self) -> None:
+        super().__init__("the primes that were drawn do not suit this polynomial; try another seed")
 
 
 class Candidate:
     """The entries of all layers in one basis, as indices into a table of distinct constants.
 
-    Two entries that agree modulo the first prime are taken to be equal. Like every other guess
-    here, that is checked when the finished circuit is compared with the graph.
+    Two entries that agree modulo the first prime are taken to be equal. Each further prime checks
+    that, and so does the comparison of the finished circuit with the graph.
     """
 
     def __init__(self, basis: Basis, widths: Sequence[int], prime: float, entries: Array) -> None:
@@ -44,8 +53,11 @@ class Candidate:
 
     def add(self, primes: Array, entries: Array) -> None:
         """Take in the entries modulo more primes, as (primes, entries)."""
+        distinct = entries[:, self._places]
+        if (distinct[0, self._indices] != entries[0]).any():
+            raise Unlucky
         self._primes += primes.tolist()
-        self._residues = np.hstack((self._residues, entries[:, self._places].T))
+        self._residues = np.hstack((self._residues, distinct.T))
         self._constants.clear()
         self.bits, self.looks_complete = self._estimate_bits()
 
@@ -54,11 +66,11 @@ class Candidate:
         count = len(self._places)
         for start in range(0, count, _CONSTANTS_AT_ONCE):
             indices = range(start, min(start + _CONSTANTS_AT_ONCE, count))
-            spend(len(indices) * (5 + 8 * len(self._primes)))  # measured
+            spend(len(indices) * (_CONSTANT_WORK + _RESIDUE_WORK * len(self._primes)))
             if not self._reconstruct(indices):
                 return None
         (u0, v0), (u1, v1) = literals(self.basis.letters)
-        nonzero = self._residues[:, 0] != 0
+        nonzero = self._residues.any(axis=1)
         known: dict[tuple[int, bytes], Layer] = {}
         found = []
         for block in self._layers(self._indices):
@@ -106,7 +118,7 @@ class Candidate:
         complete = self._reconstruct(sample)
         unknown = sum(int(prime).bit_length() for prime in self._primes)
         lengths = [
-            constant_bits(self._constants[i]) if i in self._constants else unknown for i in sample
+            _constant_bits(self._constants[i]) if i in self._constants else unknown for i in sample
         ]
         return count * sum(lengths) / len(sample), complete
 
@@ -122,7 +134,7 @@ class Candidate:
         return True
 
 
-def constant_bits(value: fmpq) -> int:
+def _constant_bits(value: fmpq) -> int:
     return int(value.p.bit_length() + value.q.bit_length())
 
 

@@ -33,7 +33,7 @@ def may_have_hidden_states(layers: Sequence[Array], prime: Array) -> bool:
 
 
 def eigenbasis_work(layers: Sequence[Layer]) -> Work:
-    """Measured, on entries of a few hundred bits."""
+    """An estimate for entries of a few hundred bits. Equal layers are changed only once."""
     return sum(
         100 + 50 * layer.columns**2 for layer in {id(each): each for each in layers}.values()
     )

@@ -109,7 +109,7 @@ def circuit(layers: Sequence[Layer], order: Array) -> Graph:
 
 
 def circuit_work(layers: Sequence[Layer]) -> Work:
-    """Measured: 40 µs to copy a layer; 150 µs to make a new one, and 15 µs for each entry."""
+    """An estimate: 40 µs to copy a layer; 150 µs to make a new one, and 15 µs for each entry."""
     distinct = {id(layer): layer for layer in layers}.values()
     return 40 * len(layers) + sum(150 + 15 * len(layer.entries) for layer in distinct)
 

@@ -24,7 +24,8 @@ def orthonormal_layers(
     found: list[Layer] = []
     gram = change = earlier = fmpq_mat([[1]])  # `gram` holds the inner products of the old states
     for index, layer in enumerate(layers):
-        spend(200 + 10 * layer.columns**2 + layer.columns**3 * precision / 50)  # measured
+        # An estimate: Python's share for the layer and for each entry, and then the elimination.
+        spend(200 + 10 * layer.columns**2 + layer.columns**3 * precision / 50)
         constant, slope = layer.matrices()
         before, earlier = earlier, change
         if index == len(layers) - 1:  # the last cut has one state, which is p itself

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from flint import fmpq
 
+import extractor
 import realram
 from circuits.evaluation.exact import exact_values
+from circuits.evaluation.modular import primes
 from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.properties import is_syntactically_multilinear
@@ -15,7 +17,7 @@ from circuits.support.cost import using
 from circuits.support.errors import ComputationError, InputError, LimitError
 from circuits.support.settings import configured
 from extractor.branch import generic_trace
-from extractor.roabp import roabp_plan
+from extractor.roabp import roabp_plan, search
 from tests.circuits.branching import branching_program, exactly, table, table_ranks
 
 AMPLE = 10**7
@@ -223,3 +225,32 @@ def test_a_square_is_refused():
     assert roabp_plan(graph, AMPLE) is None
     with pytest.raises(ComputationError, match="not multilinear"):
         built(graph)
+
+
+@pytest.mark.parametrize(
+    "polynomial",
+    [
+        "{prime} * x[0] * x[1] * x[2]",  # 0 modulo the prime
+        "1 + {prime} * x[0] * x[1] * x[2]",  # of width 1 modulo the prime, and not 2
+        "(1 + 5 * x[0]) * (1 + (5 + {prime}) * x[1]) * (1 + x[2])",  # two constants look equal
+    ],
+)
+def test_an_unlucky_prime_gives_neither_a_wrong_circuit_nor_a_refutation(polynomial, monkeypatch):
+    unlucky, draws = primes(1, 0), []
+
+    def rigged(count, draw):
+        draws.append(draw)
+        return primes(count, 0 if draw == draws[0] else draw)
+
+    monkeypatch.setattr(search, "primes", rigged)
+    text = f"input real x[3]\nreturn {polynomial.format(prime=int(unlucky[0]))}"
+    circuit = extractor.extract(realram.parse(text), method="roabp")
+    assert len(set(draws)) == 2
+    assert table(circuit.graph) == table(generic_trace(realram.parse(text), None).arithmetic)
+
+
+def test_newtons_identities_give_way_to_the_recurrence():
+    n, k = 60, 30
+    circuit = extractor.extract(realram.load("newton").bind(n=n, k=k))
+    assert circuit.gates <= 2 * k * (n - k + 1)
+    assert circuit.vmar([1] * n) == comb(n, k)
