@@ -2,8 +2,8 @@
 
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial, reduce
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -42,32 +42,27 @@ def arithmetic(op: int, a: RealArray, b: RealArray) -> RealArray:
         return mapped(operator.truediv, a, b)
     if a.nodes.all() and b.nodes.all():  # the usual case in a long computation
         return RealArray.of_nodes(call, call.gates(op, a.nodes, b.nodes))
-    on_tape = (a.nodes != 0) | (b.nodes != 0)
-    shape = on_tape.shape
-    nodes = np.zeros(shape, np.int32)
-    if on_tape.any():
-        left, right = np.broadcast_arrays(as_nodes(a), as_nodes(b))
-        on_tape &= (left != NO_NODE) & (right != NO_NODE)
-        nodes[on_tape] = call.gates(op, left[on_tape], right[on_tape])
+    dtype, parts = common_type(a, b), (a.nodes, a.others, b.nodes, b.others)
+    one_by_one = np.frompyfunc(partial(_combined, call, op, dtype is FLOAT), len(parts), 1)
+    on_tape = (a.nodes | b.nodes) != 0
+    if not on_tape.any():
+        return RealArray.of(call, one_by_one(*parts, out=np.empty(on_tape.shape, object)), dtype)
+    left, right = np.broadcast_arrays(as_nodes(a), as_nodes(b))
+    on_tape &= (left != NO_NODE) & (right != NO_NODE)
+    nodes = np.zeros(on_tape.shape, np.int32)
+    nodes[on_tape] = call.gates(op, left[on_tape], right[on_tape])
     result = RealArray.of_nodes(call, nodes)
-    result.dtype = common_type(a, b)
-    if not on_tape.all():
-        rest = ~on_tape
-        columns = (np.broadcast_to(part, shape)[rest].tolist() for part in _parts(a, b))
-        values = map(partial(_combined, call, op, result.dtype is FLOAT), *columns)
-        result[rest] = np.fromiter(values, object)
+    result.dtype = dtype
+    if (rest := ~on_tape).any():
+        result[rest] = one_by_one(*(np.broadcast_to(part, rest.shape)[rest] for part in parts))
     return result
-
-
-def _parts(a: RealArray, b: RealArray) -> tuple[Array, ...]:
-    return a.nodes, a.others, b.nodes, b.others
 
 
 def _combined(call: Recording, op: int, as_float: bool, i: int, a: Any, j: int, b: Any) -> Any:
     if not (i or j) and type(a) in (int, float) and type(b) in (int, float):
         return _of_constants(op, as_float, a, b)
     a, b = Real(call, i) if i else exactly(a), Real(call, j) if j else exactly(b)
-    if isinstance(b, Exact) and hasattr(type(a), "limit_denominator"):
+    if type(b) is Exact and isinstance(a, Fraction):
         a = Exact.of(rational(a))  # a Fraction would take b for a plain float
     return OPERATIONS[op](a, b)
 
@@ -128,22 +123,16 @@ def best_index(sign: int, vector: RealArray) -> int | None:
 
 def reduced(op: int, array: RealArray, axis: Any = None, keepdims: bool = False) -> RealArray:
     """The sum or the product along some axes, as a balanced tree."""
+    call = array.call
     axes = normalize_axis_tuple(range(array.ndim) if axis is None else axis, array.ndim)
-    kept = [each for each in range(array.ndim) if each not in axes]
-    shape = [1 if each in axes else size for each, size in enumerate(array.shape)]
-    rest = [array.shape[each] for each in kept]
-    rows = array.transpose(*axes, *kept).reshape(prod(array.shape[each] for each in axes), *rest)
-    if not len(rows):
-        rows = RealArray.of(array.call, np.full([1, *rest], int(op == MUL)), array.dtype)
-    elif array.nodes.any() and (nodes := as_nodes(rows)).min() != NO_NODE:
-        rows = RealArray.of_nodes(array.call, _folded(array.call, op, nodes)[None])
+    if array.nodes.any() and (nodes := as_nodes(array)).min() != NO_NODE:
+        rows = np.moveaxis(nodes, axes, range(len(axes)))
+        total = _folded(call, op, rows.reshape(-1, *rows.shape[len(axes) :]))
+        result = RealArray.of_nodes(call, np.expand_dims(total, axes))
     else:
-        rows = RealArray.of(array.call, _OBJECT_REDUCTIONS[op](rows.objects()), array.dtype)
-    return rows.reshape(shape if keepdims else rest)
-
-
-_OBJECT_REDUCTIONS = {ADD: partial(np.add.reduce, keepdims=True)}
-_OBJECT_REDUCTIONS[MUL] = partial(np.multiply.reduce, keepdims=True)
+        ufunc: np.ufunc = np.add if op == ADD else np.multiply
+        result = RealArray.of(call, ufunc.reduce(array.objects(), axes, keepdims=True), array.dtype)
+    return result if keepdims else result.squeeze(axes)
 
 
 def _folded(call: Recording, op: int, rows: Array) -> Array:

@@ -16,15 +16,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from circuits.ir.builder import ONE, ZERO
 from circuits.support.kernels import Array
 from extractor.functions.constants import Exact, exactly, rational, remembered
-from extractor.functions.reals import Real, Traced
+from extractor.functions.reals import Logarithm, Real, Traced
 from extractor.functions.recording import Recording
 
 FLOAT, OBJECT = np.dtype(float), np.dtype(object)
-
-
-def _forwarding(name: str) -> Callable[..., Any]:
-    """The method that is NumPy's function of the same name."""
-    return lambda self, *arguments, **options: getattr(np, name)(self, *arguments, **options)
 
 
 def _rearranging(name: str) -> Callable[..., Any]:
@@ -83,14 +78,7 @@ class RealArray(NDArrayOperatorsMixin):
     def __class__(self) -> type:
         return np.ndarray  # for `isinstance`
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.nodes.shape
-
-    @shape.setter
-    def shape(self, shape: Any) -> None:
-        self.nodes, self.others = self.nodes.reshape(shape), self.others.reshape(shape)
-
+    shape = property(lambda self: self.nodes.shape)
     ndim = property(lambda self: self.nodes.ndim)
     size = property(lambda self: self.nodes.size)
     flags = property(lambda self: self.nodes.flags)
@@ -109,8 +97,7 @@ class RealArray(NDArrayOperatorsMixin):
 
     def holds(self, kind: type) -> bool:
         """Whether some element that is no plain real has this type."""
-        kinds = set(map(type, self.others[self.nodes == 0].tolist()))
-        return any(issubclass(each, kind) for each in kinds)
+        return any(issubclass(each, kind) for each in set(map(type, self.others.flat)))
 
     # Elements
 
@@ -206,7 +193,7 @@ class RealArray(NDArrayOperatorsMixin):
         """The other methods of an array, such as `sum` and `dot`, are NumPy's functions."""
         if name.startswith("_") or not (hasattr(np.ndarray, name) and hasattr(np, name)):
             raise AttributeError(f"an array of traced reals has no attribute '{name}'")
-        return partial(_forwarding(name), self)
+        return partial(getattr(np, name), self)
 
     # NumPy's protocols
 
@@ -320,15 +307,15 @@ def common_type(*arrays: Any) -> Any:
 # Calls of the libraries' own routines
 
 
-def leaves_of(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        if not set(map(type, value)) <= {int, float}:
-            for each in value:
-                yield from leaves_of(each)
-        else:
-            yield from set(map(operator.call, map(type, value)))  # a zero of each type
-    else:
-        yield value
+def leaves_of(value: Any) -> list[Any]:
+    """What nested lists and tuples hold. A run of plain numbers gives a zero of each type."""
+    if not isinstance(value, (list, tuple)):
+        return [value]
+    if (kinds := set(map(type, value))) <= {int, float}:
+        return [kind() for kind in kinds]
+    if kinds <= {RealArray, Real, Logarithm}:
+        return [*value]
+    return [leaf for each in value for leaf in leaves_of(each)]
 
 
 def holds_reals(value: Any) -> bool:

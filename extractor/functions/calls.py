@@ -5,7 +5,7 @@ between calls. So before a trace is trusted, the function is called again, and o
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter
@@ -60,11 +60,14 @@ _ON_LIST, _ON_ARRAY = Mode(Form.LIST, True), Mode(Form.ARRAY, True)
 
 
 class TracedCalls:
+    """All traced calls of one function, and what they have shown about it."""
+
     def __init__(self, bound: BoundFunction) -> None:
         self._bound = bound
         self.roundings: dict[Site, float] = {}  # as in `Recording`, over all calls so far
-        self.takes_determinant = self.inspects = False
-        self._is_checked = self._may_recover = False
+        self.takes_determinant = False
+        self.inspects = self._may_recover = False  # as in `Recording`, in any call so far
+        self._is_checked = False  # whether a result has been compared with that on plain floats
 
     def recording(
         self,
@@ -130,6 +133,7 @@ class TracedCalls:
                     raise
                 if isinstance(error, Fault) and (outcome := self._with_nan(new_call, mode, call)):
                     return outcome
+                # The failure to report is that of the call which got furthest.
                 suitable = not isinstance(error.__cause__, TypeError | AttributeError)
                 failures.append(((mode.rebound, call.operations, suitable), call, error))
                 continue
@@ -265,17 +269,19 @@ class TracedCalls:
         """Refuse a function that gives another value on floats, by more than rounding explains."""
         plain, point = self._plain(mode, call)
         floats = [*map(nearest_float, point)]
-        with plain:
-            found = _as_float(plain.outcome(floats))
+
+        def at(numbers: Iterable[Any]) -> float:
+            with plain:
+                return _as_float(plain.outcome([*numbers]))
+
+        found = at(floats)
         if math.isfinite(found) and not _close(found, call.approximate(result)):
             exact = nearest_float(call.tape.value(result))
-            with plain:
-                nearby = (plain.outcome([x * (1 + nudge) for x in floats]) for nudge in _NUDGES)
-                noise = np.max([abs(_as_float(each) - found) for each in nearby])
-                if not _close(found, exact) and abs(found - exact) > _NOISE_MARGIN * noise:
-                    on_fractions = _as_float(plain.outcome([*map(to_fraction, point)]))
-                    if call.inspects or not _close(on_fractions, exact):
-                        self.disagree(floats, found, exact)
+            noise = np.max([abs(at(x * (1 + nudge) for x in floats) - found) for nudge in _NUDGES])
+            is_far = not _close(found, exact) and abs(found - exact) > _NOISE_MARGIN * noise
+            # If plain fractions give the traced value, then the floats were rounded.
+            if is_far and (call.inspects or not _close(at(map(to_fraction, point)), exact)):
+                self.disagree(floats, found, exact)
         self._is_checked = True
 
     def _check_corner(self, mode: Mode, call: Recording, result: int) -> None:
@@ -289,7 +295,7 @@ class TracedCalls:
                     continue
                 # An exact zero may come out as noise, which is small beside the values inside.
                 inside = _as_float(plain.outcome([0.5] * len(bits)))
-            if exact or not abs(found) < TOLERANCE**2 * abs(inside):
+            if exact or not abs(found) < float(ROUNDING) * abs(inside):
                 self.disagree(bits, found, exact)
 
     def disagree(self, point: list[Any], found: float, exact: float) -> NoReturn:
@@ -314,4 +320,5 @@ def _as_float(outcome: Any) -> float:
 
 
 def _close(a: float, b: float) -> bool:
+    """Floats lose digits near underflow, so there any two are close."""
     return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=np.finfo(float).tiny / TOLERANCE)

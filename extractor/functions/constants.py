@@ -24,6 +24,7 @@ from flint import fmpq, fmpz
 from circuits.support.rationals import nearest_float, to_rational
 
 NUMBER_TYPES: Any = (int, float, numbers.Real, Decimal, np.bool_, fmpq, fmpz)
+_FLOATS = float, np.floating
 
 # An iteration such as Newton's doubles a constant's length at each step. Past this many bits it is
 # rounded to a float, which the function's author expected of it anyway.
@@ -47,7 +48,7 @@ def is_rounded(value: Any) -> bool:
     """
     if isinstance(value, Exact):
         return value.rounded
-    if not isinstance(value, float | np.floating):
+    if not isinstance(value, _FLOATS):
         return False
     if (number := float(value)).is_integer() and abs(number) < 2**53:  # floats hold all these ints
         return False
@@ -57,8 +58,7 @@ def is_rounded(value: Any) -> bool:
 
 def is_infinite(value: Any) -> bool:
     """Whether this is a plain infinity or NaN."""
-    is_float = isinstance(value, float | np.floating) and not isinstance(value, Exact)
-    return is_float and not math.isfinite(value)
+    return isinstance(value, _FLOATS) and type(value) is not Exact and not math.isfinite(value)
 
 
 def rational(value: Any) -> fmpq:
@@ -69,7 +69,7 @@ def exactly(value: Any) -> Any:
     """A finite float as an `Exact`, an int as a `Whole`, and anything else as it is."""
     if type(value) is int or isinstance(value, np.integer):
         return Whole(value)
-    if isinstance(value, float | np.floating) and not isinstance(value, Exact):
+    if isinstance(value, _FLOATS) and not isinstance(value, Exact):
         return _from_float(value) if math.isfinite(value) else np.float64(value)
     return value
 
@@ -243,7 +243,8 @@ def changed_base(base: float, factor: Any, divides: bool) -> float | None:
 
 
 def constant_log(value: Any, base: float = math.e) -> Any:
-    """
+    """The logarithm as a float, which remembers the exact number that it is of.
+
     >>> constant_exp(constant_log(0.3) + constant_log(Fraction(1, 7))).exact
     3/70
     """

@@ -87,7 +87,8 @@ class Extended:
     @cached_property
     def _usage(self) -> _Usage:
         bound, ints = self._bound, sample_corners(self._bound)
-        samples, floats = ints, [[*map(float, sample)] for sample in ints]
+        floats = [[*map(float, sample)] for sample in ints]
+        samples: list[Any] = ints
         with PlainCalls(bound, bound.defaults, bound.forms) as plain:
             # NumPy refuses `x *= 0.5` on ints.
             if all(plain.outcome(each) is None for each in ints) and any(
@@ -151,7 +152,7 @@ class Extended:
             if (exact := self._without_rounding(diagram)) is not None:
                 diagram = exact
             else:
-                self._calls.roundings = {(self._bound.code, 0): rounded}
+                self._calls.roundings |= {(self._bound.code, 0): rounded}
         builder = Builder(self._bound.n)
         output = diagram.polynomial([*map(builder.constant, diagram.leaves)], builder.gates)
         return Extension(builder.finish(output), len(diagram.nodes))
@@ -182,10 +183,11 @@ class Extended:
 
         # Reals make all arithmetic on the bits exact. Plain bits can serve as indices, and still
         # leave the arrays exact.
+        noted = self._calls.roundings
         for as_reals in (True, False):
-            self._calls.roundings = {}
             with suppress(RealramError):
                 return decision_diagram(partial(leaf, as_reals), n, self.name, reads_singly=False)
+            self._calls.roundings = noted
         return None
 
     def _traced(

@@ -49,7 +49,8 @@ _RATIONAL = """
     kron max median min polyval sort tensordot var vdot where
 """
 _JOINING = {np.block, np.column_stack, np.concatenate, np.dstack, np.hstack, np.stack, np.vstack}
-_RAISING = {np.atleast_1d, np.atleast_2d, np.atleast_3d}  # these take any number of arrays
+_ADDING_AXES = {np.atleast_1d, np.atleast_2d, np.atleast_3d}  # these take any number of arrays
+# These give fractions or roots of ints, so they are worth exactness even on ints.
 _LEAVING_INTEGERS = {np.divide, np.sqrt, np.log, np.log1p, np.log2, np.log10, np.mean}
 _LEAVING_INTEGERS |= {math.sqrt, math.log, math.log2, math.log10}
 _MOVES = {getattr(np, name) for name in _MOVING.split()}
@@ -73,7 +74,7 @@ def _is_foreign(value: Any) -> bool:
 
 def dispatch(call: Recording, routine: Any, /, *arguments: Any, **options: Any) -> Any:
     """Call a library's routine for a traced function. The arrays of its result can hold reals."""
-    leaves = [*leaves_of((arguments, [options[name] for name in options if name != "out"]))]
+    leaves = leaves_of(arguments + tuple(options[name] for name in options if name != "out"))
     on_objects = any(map(is_traced, leaves))
     if on_objects and np.dtype(options.get("dtype") or object).kind == "f":
         del options["dtype"]
@@ -155,8 +156,9 @@ def _store(call: Recording, out: Any, index: Any, result: Any) -> None:
 
 
 def _moved(call: Recording, routine: Any, arguments: Any, options: Any) -> Any:
+    """Apply a routine that only moves elements to the nodes, and again to the other elements."""
     first, *rest = arguments
-    if routine in _JOINING or (routine in _RAISING and rest):
+    if routine in _JOINING or (routine in _ADDING_AXES and rest):
         sources = first if routine in _JOINING else arguments
         arrays = _each_array(partial(RealArray.of, call), list(sources), routine is np.block)
         parts = [
@@ -183,8 +185,9 @@ def _each_array(convert: Callable[[Any], Any], items: list[Any], nested: bool) -
 def _array(
     call: Recording, object: Any, dtype: Any = None, *rest: Any, copy: Any = True, **options: Any
 ) -> Any:
-    copy = copy is True  # NumPy's third value, if needed, has no truth value
-    leaves = [*leaves_of(object)]
+    """`np.array`, under NumPy's names for the arguments."""
+    copy = copy is True  # `np._CopyMode.IF_NEEDED` has no truth value
+    leaves = leaves_of(object)
     is_ours = any(isinstance(each, Exact | RealArray) or is_traced(each) for each in leaves)
     kind = np.dtype(dtype or common_type(*leaves))
     if not is_ours or kind.kind not in "fO":

@@ -140,6 +140,15 @@ class Watch:
                 yield frame.f_code, frame.f_lasti
             frame = frame.f_back
 
+    def here(self) -> Site:
+        """The first site of `stack`. It is needed for each comparison, so it takes no generator."""
+        frame, file = sys._getframe(1), self.head[0].co_filename
+        while (name := frame.f_code.co_filename) != file and not is_users(name):
+            if frame.f_back is None or frame.f_back is self._outside:
+                return self.head
+            frame = frame.f_back
+        return frame.f_code, frame.f_lasti
+
     def places(self, sites: Iterable[Site]) -> list[Place]:
         """The places of those sites that are the user's; at least one."""
         return [place_of(site) for site in sites if self.is_users(site[0])] or [place_of(self.head)]

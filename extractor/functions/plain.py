@@ -56,9 +56,10 @@ class PlainCalls(Watch):
     def __init__(self, bound: BoundFunction, free: Sequence[fmpq], forms: Sequence[Form]) -> None:
         """`free` has the values of the free parameters."""
         super().__init__(bound.code)
-        self.forms, self._function = list(forms), bound.function
-        self._bound = bound
-        self.scale: fmpq | None = None  # of typical results; it is set if the list is watched
+        self.forms, self._bound = list(forms), bound
+        # If set, a call on a list is watched, and may be compared with one on an array. Rounding
+        # between the two is measured against this typical result.
+        self.scale: fmpq | None = None
         self._keywords = bound.values | bound.free_arguments(free, plain_parameter)
         self.lines_a_call = settings().max_steps / LINE_STEPS
         self._calls, self._names_numpy, self.makes_text = 0, False, False
@@ -93,7 +94,7 @@ class PlainCalls(Watch):
         self._calls += 1
         self.most_lines = self.lines + self.lines_a_call
         try:
-            result = form.call(self._function, numbers, self._keywords)
+            result = form.call(self._bound.function, numbers, self._keywords)
         except Stop as stop:
             raise self.too_long(sites_of(stop)) from None
         except SystemExit as error:

@@ -70,7 +70,7 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
         call = _call_of(a, b)
         call.may_recover |= a is b and relation == Relation.ZERO  # `r != r` is a test for NaN
         if Logarithm in (type(a), type(b)):  # exp is increasing
-            base = (a if type(a) is Logarithm else b).base
+            base = next(each.base for each in (a, b) if type(each) is Logarithm)
             return holds(exp(a, base), exp(b, base))
         if is_infinite(b):
             return bool(holds(0, b))
@@ -227,7 +227,7 @@ def _call_of(a: Any, b: Any) -> Recording:
 def node_of(call: Recording, value: Any) -> int:
     """The node of a real or a constant. A root or a logarithm that has not cancelled is refused."""
     if not isinstance(value, Traced):
-        if (node := call.constants([value])[0]) == NO_NODE:
+        if (node := call.constant(value)) == NO_NODE:
             raise ArithmeticError(f"a real number is needed here, not {value}")
         return node
     call.owns(value.call)
@@ -253,16 +253,16 @@ def _arithmetic(call: Recording, op: int, a: Any, b: Any) -> Any:
 
 
 def _with_infinity(op: int, a: Any, b: Any) -> Any:
-    """As in floats, where only the sign of the finite operand can matter."""
+    """An operation with an infinity, NaN or a zero divisor. Only a real's sign can matter there."""
 
-    def stand_in(value: Any) -> float:
+    def as_float(value: Any) -> float:
         if not isinstance(value, Traced):
             return float(value)
         if op in (ADD, SUB):
             return 0.0
         return 0.0 if value == 0 else 1.0 if value > 0 else -1.0
 
-    return OPERATIONS[op](np.float64(stand_in(a)), stand_in(b))
+    return OPERATIONS[op](np.float64(as_float(a)), as_float(b))
 
 
 # Logarithms

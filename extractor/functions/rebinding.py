@@ -10,7 +10,7 @@ import builtins
 import inspect
 from abc import ABC, ABCMeta
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy as shallow_copy
 from functools import cache, cached_property, lru_cache, partial
@@ -118,12 +118,39 @@ class _Routine:
 
     def __init__(self, rebinding: "Rebinding", routine: Any) -> None:
         self._rebinding, self.__wrapped__ = rebinding, routine
+        self._has_stand_in, package = bool(stand_in_for(routine)), package_of(routine)
+        self._is_numpy = package == "numpy"
+        self._source = inspect.unwrap(routine) if package in _UNWRAPPED else routine
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        result = self._rebinding.call_library(self.__wrapped__, arguments, options)
+        given = [_as_argument(each, self._has_stand_in) for each in arguments]
+        result = self._result(given, {name: _as_argument(options[name], False) for name in options})
         if type(result) in _GENERATORS:  # the arrays that it draws must be able to hold reals too
             return _Routine(self._rebinding, result)
         return self._rebinding.library(result) if is_sparse(type(result)) else result
+
+    def _result(self, arguments: Any, options: Any) -> Any:
+        """Call the routine as it is. If it cannot take reals, call a copy with stand-ins."""
+        rebinding, routine = self._rebinding, self.__wrapped__
+        call, running = rebinding.call, rebinding.running_copies
+        if is_dispatched := self._is_numpy or self._has_stand_in:
+            as_it_is = partial(call.dispatch, routine, *arguments, **options)
+        else:
+            on_objects = holds_reals((arguments, [*options.values()]))
+            as_it_is = partial(converted_call, call, routine, arguments, options, on_objects)
+        if type(self._source) is not FunctionType or (self._is_numpy and routine in running):
+            return as_it_is()
+
+        def as_a_copy() -> Any:
+            running.append(routine)
+            try:
+                return rebinding.function(self._source, rebinding.library)(*arguments, **options)
+            finally:
+                running.pop()
+
+        if running and not is_dispatched:  # a copy's helpers must be copies too
+            return as_a_copy()
+        return call.first_that_suits(as_it_is, as_a_copy)
 
     def __getattr__(self, name: str) -> Any:
         return self._rebinding.library(getattr(self.__wrapped__, name))
@@ -138,7 +165,7 @@ class _Routine:
         return hash(self.__wrapped__)
 
 
-@lru_cache(1 << 10)
+@lru_cache(1 << 10)  # more functions than one call is likely to copy
 def _read_by_class_bodies(code: CodeType) -> frozenset[str]:
     """The names in classes that this code defines. Python looks these up without `__missing__`."""
     inner = (_read_by_class_bodies(each) for each in code.co_consts if type(each) is CodeType)
@@ -153,6 +180,7 @@ def _fields(instance: Any) -> dict[str, Any]:
 
 
 def _max(*arguments: Any, **options: Any) -> Any:
+    """Python's `max`, but see `among_logarithms`."""
     items = [*arguments[0]] if len(arguments) == 1 else arguments
     if Logarithm in map(type, items) and "key" not in options:
         items = [*map(among_logarithms(items), items)]
@@ -165,22 +193,24 @@ def _print(*values: Any, **options: Any) -> None:
 
 
 def _as_argument(value: Any, for_stand_in: bool) -> Any:
+    """What a library gets for a value: its own objects back, and an iterator's items at once."""
     if type(value) is _FloatType:
         return value.original
     if type(value) is SparseConstant or (
         type(value) is _Routine and not callable(value.__wrapped__)
     ):
         return value.__wrapped__
-    return [*value] if for_stand_in and isinstance(value, Iterator) else value
+    return [*value] if for_stand_in and hasattr(type(value), "__next__") else value
 
 
 class Rebinding:
     """The copies for one call. Each object is copied once, so that what was shared stays shared."""
 
     def __init__(self, call: Recording) -> None:
-        self._call = call
-        self._copied_routines: list[Any] = []  # the libraries' routines whose copies are running
+        self.call = call
+        self.running_copies: list[Any] = []  # the libraries' routines whose copies are running
         self._copies: dict[int, tuple[Any, Any]] = {}  # the original is kept, to keep its id
+        self._routines: dict[int, _Routine] = {}  # by the original's id
         self._hashes: dict[
             int, int
         ] = {}  # of the originals of the user's objects, by the copy's id
@@ -194,6 +224,7 @@ class Rebinding:
             if type(copy) is _Globals:
                 copy.clear()
         self._copies.clear()
+        self._routines.clear()
 
     def _once(self, value: Any, copy: Any) -> Any:
         self._copies[id(value)] = value, copy
@@ -203,6 +234,8 @@ class Rebinding:
 
     def library(self, value: Any) -> Any:
         """What stands in for an object of a library. Its data is never copied."""
+        if id(value) in self._routines:
+            return self._routines[id(value)]
         if id(value) in _FLOATS:
             return _FLOATS[id(value)]
         if isinstance(value, ModuleType):
@@ -210,43 +243,19 @@ class Rebinding:
                 return value
             return _Module(lambda name: self.library(getattr(value, name)), partial(setattr, value))
         if isinstance(value, FunctionType):
-            return value if is_ours(value.__code__.co_filename) else _Routine(self, value)
+            return value if is_ours(value.__code__.co_filename) else self._routine(value)
         if type(value) is dict and value and all(type(f) is FunctionType for f in value.values()):
             return {name: self.library(each) for name, each in value.items()}  # a table of methods
         if is_sparse(type(value)):
-            return SparseConstant(self._call, value)
+            return SparseConstant(self.call, value)
         if isinstance(value, type):
             is_routine = value is np.random.RandomState or is_sparse(value)
         else:
             is_routine = callable(value) and package_of(value) in _UNWRAPPED
-        return _Routine(self, value) if is_routine or stand_in_for(value) else value
+        return self._routine(value) if is_routine or stand_in_for(value) else value
 
-    def call_library(self, routine: Any, arguments: Any, options: Any) -> Any:
-        """Call the routine as it is. If it cannot take reals, call a copy with stand-ins."""
-        call, stand_in = self._call, stand_in_for(routine)
-        arguments = [_as_argument(each, for_stand_in=bool(stand_in)) for each in arguments]
-        options = {name: _as_argument(options[name], for_stand_in=False) for name in options}
-        is_numpy = package_of(routine) == "numpy"
-        if is_numpy or stand_in:
-            as_it_is = partial(call.dispatch, routine, *arguments, **options)
-        else:
-            on_objects = holds_reals((arguments, [*options.values()]))
-            as_it_is = partial(converted_call, call, routine, arguments, options, on_objects)
-        source = inspect.unwrap(routine) if package_of(routine) in _UNWRAPPED else routine
-        if type(source) is not FunctionType or (is_numpy and routine in self._copied_routines):
-            return as_it_is()
-        if self._copied_routines and not (is_numpy or stand_in):
-            return self._call_copy(routine, source, arguments, options)
-        return call.first_that_suits(
-            as_it_is, partial(self._call_copy, routine, source, arguments, options)
-        )
-
-    def _call_copy(self, routine: Any, source: FunctionType, arguments: Any, options: Any) -> Any:
-        self._copied_routines.append(routine)
-        try:
-            return self._function(source, self.library)(*arguments, **options)
-        finally:
-            self._copied_routines.pop()
+    def _routine(self, value: Any) -> _Routine:
+        return self._routines.setdefault(id(value), _Routine(self, value))
 
     # The user's objects
 
@@ -267,7 +276,7 @@ class Rebinding:
             items = [*map(self.copy, value)]
             same = all(a is b for a, b in zip(items, value, strict=True))
             return self._once(value, value if same else getattr(value, "_make", kind)(items))
-        if kind is ModuleType and is_users(vars(value).get("__file__") or "<frozen>"):
+        if kind is ModuleType and (file := vars(value).get("__file__")) and is_users(file):
             names = self._globals(vars(value), self.copy)
             return _Module(names.__getitem__, names.__setitem__)
         if isinstance(value, type):
@@ -289,7 +298,7 @@ class Rebinding:
             own = array.copy(order="K")
             if own.dtype == OBJECT:
                 np.frompyfunc(self.copy, 1, 1)(own, out=own)
-            return lifted(self._call, own)
+            return lifted(self.call, own)
         start = (array.ctypes.data - base.ctypes.data) // array.itemsize
 
         def same_view(part: Array) -> Array:
@@ -317,7 +326,7 @@ class Rebinding:
     def _callable(self, value: Any) -> Any:
         """A copy of one of the user's callables; None for any other."""
         if type(value) is FunctionType:
-            return self._function(value, self.copy) if self._is_users(value) else None
+            return self.function(value, self.copy) if self._is_users(value) else None
         if type(value) is MethodType and self._is_users(value.__func__):
             return MethodType(self.copy(value.__func__), self.copy(value.__self__))
         if type(value) is partial:
@@ -333,12 +342,13 @@ class Rebinding:
     def _is_users(self, function: Any) -> bool:
         """Whether it is the user's own function, or a decorator's wrapper of one."""
         codes = (getattr(each, "__code__", None) for each in (function, inspect.unwrap(function)))
-        return any(code and self._call.is_users(code) for code in codes)
+        return any(code and self.call.is_users(code) for code in codes)
 
-    def _function(self, function: FunctionType, copy: Callable[[Any], Any]) -> Any:
+    def function(self, function: FunctionType, copy: Callable[[Any], Any]) -> Any:
+        """The same code with other globals, and with its closure and defaults passed to `copy`."""
         code = function.__code__
         names = self._globals(
-            function.__globals__, self.copy if self._call.is_users(code) else self.library
+            function.__globals__, self.copy if self.call.is_users(code) else self.library
         )
         for name in _read_by_class_bodies(code):
             with suppress(KeyError):
@@ -370,7 +380,7 @@ class Rebinding:
         return self._copies[id(original)][1]
 
     def _isinstance(self, value: Any, kinds: Any) -> bool:
-        self._call.inspects |= isinstance(value, Traced)
+        self.call.inspects |= isinstance(value, Traced)
         if isinstance(value, kinds):
             return True
         twin = self._class(type(value))  # a library's container may hold an original
@@ -408,10 +418,11 @@ class Rebinding:
             return False
         file = getattr(inspect.getmodule(kind), "__file__", None)
         if file is not None:
-            return is_users(file) or file == self._call.head[0].co_filename
+            return is_users(file) or file == self.call.head[0].co_filename
         return any(type(each) is FunctionType and self._is_users(each) for each in fields.values())
 
     def _member(self, value: Any, owner: type, name: str) -> Any:
+        """A copy of an attribute of a class."""
         if type(value) in (staticmethod, classmethod):
             return type(value)(self.copy(value.__func__))
         if type(value) is property:

@@ -48,7 +48,7 @@ _OPERATION_STEPS, _ELEMENT_STEPS = 1000, 10
 _OPERATION_OVERHEAD, _ROUTINE_OVERHEAD = 2000, 6000
 _STEPS_A_UNIT = 200  # the machine's steps in a microsecond
 _MOST_SEEN = 1 << 18  # constants known by identity; a long loop makes new ones without end
-# More calls than this within one operation of the tape mean long work, such as compiling.
+# More Python calls than this within one operation of the tape mean long work, such as compiling.
 _WATCHED_CALLS = 200
 # How NumPy, SciPy, SymPy and mpmath say that they cannot take an object for a number.
 _NEEDS_FLOATS = re.compile(
@@ -71,7 +71,7 @@ def cube_hint() -> str:
 
 
 class Recording(Watch):
-    """Its steps are the lines of the user's code that run, and the operations on reals."""
+    """One call. Its steps are the user's lines that run, and the operations on reals."""
 
     def __init__(self, tape: Tape, code: CodeType, dispatch: Callable[..., Any]) -> None:
         """`dispatch(self, routine, ...)` stands in for the libraries."""
@@ -156,6 +156,12 @@ class Recording(Watch):
             self.constant_values.update(zip(nodes, new.values(), strict=True))
         return [known[seen[identity][0]] for identity in identities]
 
+    def constant(self, value: Any) -> int:
+        """`constants` for one value."""
+        seen = self._seen.get(id(value))
+        node = self._constant_nodes.get(seen[0]) if seen else None
+        return self.constants([value])[0] if node is None else node
+
     def _read(self, value: Any) -> tuple[str, fmpq]:
         """A key for a constant's value, and the value. Anything else has the empty key."""
         if type(value) is Exact:
@@ -173,6 +179,7 @@ class Recording(Watch):
         return key, number
 
     def gate(self, op: int, a: int, b: int) -> int:
+        """The node of `a op b`. An operation that changes nothing is no step."""
         if (b == ZERO and op in (ADD, SUB)) or (b == ONE and op in (MUL, DIV)):
             return a
         if (op, a) in ((ADD, ZERO), (MUL, ONE)):
@@ -252,6 +259,7 @@ class Recording(Watch):
         return self.tape.nodes.store.interval[nodes, 0]
 
     def on_tape(self, method: Callable[..., Any], *arguments: object) -> Any:
+        """Use the tape, one thread at a time, and turn its errors into the function's."""
         if not self._caller:
             self.refuse(_FOREIGN)
         try:
@@ -269,10 +277,8 @@ class Recording(Watch):
                 sys.settrace(self.on_call)
             self._tape_calls = 0
 
-    def here(self) -> Site:
-        return next(self.stack(), self.head)
-
     def site(self) -> int:
+        """The number under which the trace knows the user's current place."""
         return self._sites.setdefault(self.here(), len(self._sites))
 
     # Watching the user's code
@@ -292,14 +298,15 @@ class Recording(Watch):
     def dispatch(self, routine: Any, /, *arguments: Any, **options: Any) -> Any:
         """Call a library's routine. Only a function or an iterator can lead back to the user."""
         given = (*arguments, *options.values())
-        if any(callable(each) or hasattr(each, "__next__") for each in given):
+        if any(callable(each) or hasattr(type(each), "__next__") for each in given):
             return self._dispatch(self, routine, *arguments, **options)
         self._overhead += _ROUTINE_OVERHEAD
         return self.unwatched(self._dispatch, self, routine, *arguments, **options)
 
     def unwatched(self, routine: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call a routine at full speed. It must run none of the user's code."""
-        hook = sys.gettrace()
+        if (hook := sys.gettrace()) is None:
+            return routine(*arguments, **options)
         sys.settrace(None)
         try:
             return routine(*arguments, **options)
@@ -354,6 +361,7 @@ class Recording(Watch):
         raise error  # the workers of a pool pass on an Exception only, and die of any other
 
     def _explained(self, error: BaseException) -> RealramError:
+        """A fault for the function's own exception; a refusal if only tracing caused it."""
         if isinstance(error, SourceError):
             return error
         fault = self.fault_of(error)

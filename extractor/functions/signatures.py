@@ -56,6 +56,8 @@ class ListUse(Enum):
 
 
 def _watched_operator(name: str, operand: Any) -> Callable[["WatchedList", Any], Any]:
+    """A list's operator, which notes its use. `operand` is the type that a list accepts for it."""
+
     def method(self: "WatchedList", other: Any) -> Any:
         if isinstance(other, operand):
             self.uses.add(ListUse.AMBIGUOUS)

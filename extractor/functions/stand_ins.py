@@ -31,6 +31,14 @@ from extractor.functions.constants import as_logarithm, exactly, is_infinite
 from extractor.functions.reals import Logarithm, Traced, exp, log, sqrt
 from extractor.functions.recording import Recording
 
+_FOR_FLOATS = {np.logaddexp, np.logaddexp2, np.hypot}  # these ufuncs have no loop over objects
+# On objects, these would give an operand and not a truth value, as Python's `and` does.
+_LOGICAL = {
+    np.logical_and: operator.and_,
+    np.logical_or: operator.or_,
+    np.logical_xor: operator.xor,
+}
+
 _stand_ins: dict[str, list[tuple[str, Callable[..., Any]]]] = defaultdict(list)
 
 
@@ -105,20 +113,23 @@ def _power(a: RealArray, b: RealArray) -> Any:
 def method_stand_in(routine: Any) -> Callable[..., Any] | None:
     """For a method of a ufunc, such as `np.logaddexp.reduce`."""
     ufunc = getattr(routine, "__self__", None)
-    if not isinstance(ufunc, np.ufunc) or stand_in_for(ufunc) is None:
+    if not isinstance(ufunc, np.ufunc) or stand_in_for(ufunc) is None or routine.__name__ == "at":
         return None
     if routine.__name__ == "outer":
         return _on_arrays(partial(_outer, ufunc))
 
-    def apply(call: Recording, *arguments: Any, **options: Any) -> Any:
-        on_objects = np.frompyfunc(partial(call.dispatch, ufunc), ufunc.nin, 1)
-        if ufunc.identity is not None:  # only then may it reduce over several axes, or nothing
-            on_objects = np.frompyfunc(on_objects, ufunc.nin, 1, identity=ufunc.identity)
-        method = getattr(on_objects if ufunc in _FOR_FLOATS else ufunc, routine.__name__)
-        arguments = (RealArray.of(call, arguments[0]), *arguments[1:])
-        return converted_call(call, method, arguments, options, on_objects=True)
+    def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
+        a, method = RealArray.of(call, a), routine
+        if ufunc in _LOGICAL:
+            a = a.astype(bool)
+        elif ufunc in _FOR_FLOATS:  # its identity lets it reduce over several axes, or nothing
+            by_pairs = partial(call.dispatch, ufunc)
+            method = getattr(
+                np.frompyfunc(by_pairs, 2, 1, identity=ufunc.identity), routine.__name__
+            )
+        return converted_call(call, method, (a, *arguments), options, on_objects=True)
 
-    return apply if routine.__name__ != "at" else None
+    return apply
 
 
 for _name, _op in {"add": ADD, "subtract": SUB, "multiply": MUL, "divide": DIV}.items():
@@ -173,12 +184,20 @@ def _as_limit(value: Any) -> float:
 
 
 def _is_close(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    """NumPy's rule, with its defaults."""
     return bool(a == b if is_infinite(a) or is_infinite(b) else abs(a - b) <= atol + rtol * abs(b))
 
 
 def _are_close(call: Recording, a: Any, b: Any, *rest: Any, **options: Any) -> Any:
     options.pop("equal_nan", None)
     return _predicate(lambda *pair: _is_close(*pair, *rest, **options))(call, a, b)
+
+
+def _math_isclose(
+    call: Recording, a: Any, b: Any, rel_tol: float = 1e-9, abs_tol: float = 0.0
+) -> bool:
+    """Python's rule, with its defaults."""
+    return _is_close(a, b, rel_tol, 0) or _is_close(b, a, rel_tol, 0) or _is_close(a, b, 0, abs_tol)
 
 
 def _math_log(call: Recording, value: Any, *divisor: Any, base: float = math.e) -> Any:
@@ -226,7 +245,6 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "scipy.special.xlogy": _xlogy,
     "scipy.special.xlog1py": lambda a, b: _xlogy(a, 1 + b),
 }
-_FOR_FLOATS = {np.logaddexp, np.logaddexp2, np.hypot}  # these ufuncs have no loop over objects
 
 for _names, _function in _NUMBER_FUNCTIONS.items():
     _stand_in(_names, _elementwise(_function))
@@ -239,9 +257,9 @@ for _name, _holds in {
     "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
 }.items():  # fmt: skip
     _stand_in(f"numpy.{_name}", _on_arrays(partial(compared, _holds)))
-for _name in ("and", "or", "xor"):  # on objects, NumPy would give one of the operands
-    _logic = getattr(operator, f"__{_name}__")
-    _stand_in(f"numpy.logical_{_name}", _predicate(lambda a, b, f=_logic: f(bool(a), bool(b))))
+for _ufunc, _rule in _LOGICAL.items():
+    _stand_in(f"numpy.{_ufunc.__name__}", _predicate(lambda a, b, f=_rule: f(bool(a), bool(b))))
+_stand_in("math.isclose", _math_isclose)
 _stand_in("numpy.isclose", _are_close)
 _stand_in("numpy.allclose", lambda *given, **options: bool(_are_close(*given, **options).all()))
 _stand_in("numpy.nan_to_num", _nan_to_num)
@@ -254,11 +272,12 @@ _stand_in("math.fsum", lambda call, terms: reduce(operator.add, terms, exactly(0
 
 
 def _variance(lost: int) -> Callable[..., Any]:
+    """With so many degrees of freedom lost."""
+
     def apply(call: Recording, data: Any, center: Any = None) -> Any:
         data = RealArray.of(call, data)
-        return np.sum((data - (data.mean() if center is None else center)) ** 2) / (
-            len(data) - lost
-        )
+        deviations = data - (data.mean() if center is None else center)
+        return np.sum(deviations**2) / (len(data) - lost)
 
     return apply
 
@@ -293,7 +312,7 @@ def among_logarithms(values: Iterable[Any]) -> Callable[[Any], Any]:
 def _extreme(routine: Any) -> Callable[..., Any]:
     def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
         a = RealArray.of(call, a)
-        if a.holds(Logarithm):
+        if a.holds(Logarithm) and not all(type(each) is Logarithm for each in a.others.flat):
             a = mapped(among_logarithms(a.others.flat), a)
         return converted_call(call, routine, (a, *arguments), options, on_objects=True)
 

@@ -133,8 +133,7 @@ def through_views(x):
     a[0] = x[:2]
     a.T.reshape(-1)[1] = 5
     np.einsum("ii->i", b.view())[:] = x
-    b.shape = (9,)
-    return a[1, 0] * a[0, 1] + b.sum(where=np.arange(9) > 0)
+    return a[1, 0] * a[0, 1] + b.sum(where=K != 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +178,8 @@ ARRAYS = [
     lambda x: np.fromiter((t * t for t in x), float).sum() + math.fsum(t / 3 for t in x),
     lambda x: np.isfinite(x).all() + np.allclose(x, x) + np.isclose(x[0], 0.375) * x[1],
     lambda x: min(math.inf + x[0], x[1]) + max(-np.inf * x[0], x[2]) + x[0] / np.inf,
+    lambda x: np.logical_and.accumulate(x)[1] + np.logical_or.reduce(mixed(x))[0] * x[0],
+    lambda x: math.isclose(x[0], 0.375) + 2 * math.isclose(x[1], 0.8, abs_tol=0.1) + x[2],
     lambda x: np.minimum(np.full(3, np.inf) + x, x).sum(),
 ]
 LINEAR_ALGEBRA = [
