@@ -95,9 +95,14 @@ class RealArray(NDArrayOperatorsMixin):
     def is_constant(self) -> bool:
         return not self.nodes.any() and not self.holds(Traced)
 
+    @property
+    def kinds(self) -> set[type]:
+        """The types of the elements that are no plain reals."""
+        return set(map(type, self.others[self.nodes == 0]))
+
     def holds(self, kind: type) -> bool:
         """Whether some element that is no plain real has this type."""
-        return any(issubclass(each, kind) for each in set(map(type, self.others.flat)))
+        return any(issubclass(each, kind) for each in self.kinds)
 
     # Elements
 

@@ -29,7 +29,7 @@ class SparseConstant:
     __array_ufunc__ = None  # so that `x @ A` comes here
 
     def __init__(self, call: Recording, matrix: Any) -> None:
-        self._call, self.__wrapped__ = call, matrix
+        vars(self).update(_call=call, __wrapped__=matrix)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -38,6 +38,9 @@ class SparseConstant:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
         return partial(self.apply, value) if callable(value) else self._wrap(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.apply(setattr, self, name, value)
 
     def __getitem__(self, index: Any) -> Any:
         return self.apply(operator.getitem, self, index)

@@ -132,8 +132,9 @@ def method_stand_in(routine: Any) -> Callable[..., Any] | None:
     return apply
 
 
-for _name, _op in {"add": ADD, "subtract": SUB, "multiply": MUL, "divide": DIV}.items():
+for _name, _op in {"add": ADD, "multiply": MUL, "divide": DIV}.items():
     _stand_in(f"numpy.{_name}", _on_arrays(partial(arithmetic, _op)))
+_stand_in("numpy.subtract", _on_arrays(lambda a, b: arithmetic(SUB, _all_logarithms(a), b)))
 _stand_in("numpy.negative", _on_arrays(lambda a: 0 - a))
 _stand_in("numpy.absolute numpy.fabs", _on_arrays(absolute))
 _stand_in("numpy.square", _on_arrays(lambda a: a * a))
@@ -309,11 +310,15 @@ def among_logarithms(values: Iterable[Any]) -> Callable[[Any], Any]:
     return lambda v: v if isinstance(v, Traced) else as_logarithm(_as_float(v), exp(v, base), base)
 
 
+def _all_logarithms(a: RealArray) -> RealArray:
+    """If the array holds logarithms of reals, its constants become logarithms too."""
+    is_mixed = a.kinds > {Logarithm}
+    return mapped(among_logarithms(a.others.flat), a) if is_mixed else a
+
+
 def _extreme(routine: Any) -> Callable[..., Any]:
     def apply(call: Recording, a: Any, *arguments: Any, **options: Any) -> Any:
-        a = RealArray.of(call, a)
-        if a.holds(Logarithm) and not all(type(each) is Logarithm for each in a.others.flat):
-            a = mapped(among_logarithms(a.others.flat), a)
+        a = _all_logarithms(RealArray.of(call, a))
         return converted_call(call, routine, (a, *arguments), options, on_objects=True)
 
     return apply

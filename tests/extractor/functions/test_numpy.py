@@ -276,7 +276,14 @@ def test_scipy():
 def test_sparse_constants():
     sparse = pytest.importorskip("scipy.sparse")
     array, matrix = sparse.csr_array(P), sparse.csc_matrix(P)
+
+    def doubled(x):
+        copy = array.copy()
+        copy.data = 2 * copy.data
+        return (copy @ x)[0]
+
     for function in [
+        doubled,
         lambda x: (array @ x)[0] + (np.array(x) @ array)[1] + (array.T @ mixed(x))[0, 2],
         lambda x: (matrix * np.array(x))[2] + matrix.dot(x)[1] * matrix.nnz,
         lambda x: ((sparse.diags(P[0]) - 2 * sparse.csr_matrix(K)) @ x)[1] * sparse.issparse(array),
@@ -430,6 +437,15 @@ def test_constants_among_logarithms_round_the_same_way_on_every_branch(largest):
         return exp(top + log(sum(exp(each - top) for each in logs)))
 
     assert extractor.model(total, 2).mar() == pytest.approx(1.4 + 4 * (exp(-0.7) + exp(-1.9)))
+
+
+def test_so_do_constants_in_an_array_of_logarithms():
+    def total(x):
+        logs = np.array([-0.7, -1.9, log(0.1 + x[0])])
+        top = logs[logs.argmax()]
+        return np.exp(top) * np.exp(logs - top).sum()
+
+    assert extractor.model(total, 1).mar() == pytest.approx(1.2 + 2 * (exp(-0.7) + exp(-1.9)))
 
 
 def test_libraries_that_make_their_own_float_arrays():
