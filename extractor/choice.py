@@ -17,7 +17,9 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
+from circuits.ir.analyses import variable_nodes
 from circuits.ir.graph import Graph
+from circuits.ir.operations import VAR
 from circuits.ir.variables import Parameter, default_values
 from circuits.properties.digits import STABLE_DIGITS, float_digits
 from circuits.properties.identity import identical
@@ -234,6 +236,10 @@ def _determinants(planner: Planner, budget: int) -> Iterator[Plan]:
 
 
 def _best_within(budget: int, graph: Graph) -> Plan | None:
+    """The best plan for a part of the problem."""
+    # Some plans take no parameters, and a component of a mixture may use none of the free weights.
+    if graph.parameter_count and (variable_nodes(graph) == (graph.op == VAR)).all():
+        graph = replace(graph, parameter_count=0)
     contest = Contest(budget)
     _offer_all(contest, [graph], None)
     return contest.best

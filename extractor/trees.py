@@ -31,6 +31,9 @@ from extractor.plan import Plan
 
 # A determinant of treewidth 3 has widths up to 70. Beyond that, one join can take a million gates.
 _MOST_WIDTH = 70
+# A graph that spends more on each input than a matrix of that width has entries is no sparse
+# elimination, and reading a tree from it takes seconds.
+_MOST_NODES_PER_INPUT = _MOST_WIDTH**2
 # The work besides evaluating the graph: for each join, and for a value's share in changing bases.
 _JOIN_WORK, _PRODUCT_WORK = 400, 0.3
 _FIRST_PRIMES = CONFIRMING + 2  # enough for entries of about 30 bits
@@ -55,6 +58,8 @@ def tree_plan(graph: Graph, budget: int, work: Work) -> Plan | None:
 
     Free parameters are leaves like the variables, so the polynomial must be multilinear in them.
     """
+    if len(graph) > _MOST_NODES_PER_INPUT * graph.input_count:
+        return None
     joins = _vtree(graph)
     if all(min(join) < graph.input_count for join in joins):
         return None  # a path, for which the branching program has more ways to be small

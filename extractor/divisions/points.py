@@ -19,8 +19,10 @@ from circuits.support.kernels import Array, lean_kernel
 from circuits.support.rationals import Point
 from circuits.support.settings import random_source
 
-# The coordinates to try, in order of preference: 0, 1, 1/2, −1, 2, …
-_SMALL = [fmpq(k, 2) for k in (0, 2, 1, -2, 4, -4, -1, 6, -6, 8, -8, 10, -10)]
+# The search holds a point as an array of whole quarters, so that a trial converts few numbers.
+_QUARTERS = 4
+_SMALL = [0, 4, 2, -4, 8, -8, -2, 12, -12, 16, -16, 20, -20]  # in order of preference: 0, 1, 1/2, …
+_CENTRAL = [2, 1, 3, 4]
 _SHORT_BITS = 1 << 12  # constants up to this length cost little beside the gates
 # A search evaluates this many nodes in all, which takes about half a second. Each trial has the
 # overhead of `_TRIAL_NODES` nodes, and even the longest graph gets enough trials to halve a million
@@ -38,9 +40,16 @@ def residues_at(graph: Graph, point: Sequence[fmpq], draw: int = 0) -> Array:
 
     Inputs beyond the point, which are the parameters, get random values.
     """
+    return _node_residues(graph, _input_residues(graph, point), draw)
+
+
+def _input_residues(graph: Graph, numbers: Sequence[fmpq]) -> Array:
+    return rational_residues(numbers, np.array([prime_for(graph)]))[:, 0]
+
+
+def _node_residues(graph: Graph, values: Array, draw: int) -> Array:
     prime = prime_for(graph)
-    values = rational_residues(point, np.array([prime]))[:, 0]
-    if missing := graph.input_count - len(point):
+    if missing := graph.input_count - len(values):
         source = random_source("parameters", graph.digest, draw)
         values = np.append(values, source.integers(int(prime), size=missing))
     return node_residues(graph, prime, values)
@@ -64,9 +73,10 @@ def expansion_points(graph: Graph) -> list[Point]:
     [(0, 1)]
     """
     search, count = _Search(graph), graph.variable_count
-    diagonals = [(value,) * count for value in _SMALL]
-    origin, usual = diagonals[0], diagonals[:4]  # programs single out 0, 1, 1/2 and −1
-    fitting = [point for point in usual if search.cost(point) == 0]
+    diagonals = [np.full(count, value) for value in _SMALL]
+    usual = diagonals[:4]  # programs single out 0, 1, 1/2 and −1
+    origin = _rational(usual[0])
+    fitting = [_rational(point) for point in usual if search.cost(point) == 0]
     if graph.parameter_count:
         # Where every divisor is a number, the circuit will have no pole in the parameters.
         divisors = graph.right[(graph.op == DIV) & holds_variable(graph)]
@@ -78,49 +88,53 @@ def expansion_points(graph: Graph) -> list[Point]:
     diagonal = min(diagonals, key=search.cost)
     start = search.shorten(diagonal if search.cost(diagonal) < np.inf else search.random_point())
     orders = range(count), range(count)[::-1]
-    return list(dict.fromkeys(search.sparsify(start, order) for order in orders))
+    return list(dict.fromkeys(_rational(search.sparsify(start, order)) for order in orders))
 
 
 def central_points(graph: Graph) -> list[Point]:
     """Points at or near the middle of [0, 1]ⁿ, about which series lose the fewest digits."""
-    diagonals = ((fmpq(1, 2),), (fmpq(1, 4),), (fmpq(3, 4),), (fmpq(1),))
-    points = (diagonal * graph.variable_count for diagonal in diagonals)
-    return [point for point in points if _Search(graph).cost(point) == 0]
+    search, points = _Search(graph), (np.full(graph.variable_count, value) for value in _CENTRAL)
+    return [_rational(point) for point in points if search.cost(point) == 0]
 
 
 class _Search:
-    """Greedy changes to a point, each within a budget of evaluations."""
+    """Greedy changes to a point in quarters, each within a budget of evaluations."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.trials = max(_LEAST_TRIALS, _SEARCH_NODES // (len(graph) + _TRIAL_NODES))
-        self.constants = _signed_logarithms(graph.constants)
+        self.inputs = np.flatnonzero(graph.op == VAR)
+        self.values = np.empty((len(graph), 2))  # each node's sign and logarithm in the last trial
+        is_constant = graph.op == CONST
+        self.values[is_constant] = _signed_logarithms(graph.constants)[graph.left[is_constant]]
 
-    def cost(self, point: Point) -> float:
+    def cost(self, point: Array) -> float:
         """Infinite at a pole; otherwise the predicted bits of the constants that are long."""
         graph = self.graph
-        residues = residues_at(graph, point)
+        # A parameter's size is taken to be 1.
+        padded = np.append(point, np.full(graph.parameter_count, _QUARTERS))
+        distinct, places = np.unique(padded, return_inverse=True)
+        numbers = _rational(distinct)
+        variables = _input_residues(graph, numbers)[places[: len(point)]]
+        residues = _node_residues(graph, variables, 0)
         if np.isnan(residues[graph.output]):
             return np.inf
-        inputs = _signed_logarithms(point + (fmpq(1),) * graph.parameter_count)
-        values = np.empty((len(graph), 2))
-        for kind, leaves in ((CONST, self.constants), (VAR, inputs)):
-            values[graph.op == kind] = leaves[graph.left[graph.op == kind]]
+        self.values[self.inputs] = _signed_logarithms(numbers)[places[graph.left[self.inputs]]]
         if graph.parameter_count:  # a function of the parameters stays a node, and is no constant
-            residues[varying_at(graph, point)] = 1
-        return _long_bits(*graph.arrays, residues, values)
+            residues[residues != _node_residues(graph, variables, 1)] = 1
+        return _long_bits(*graph.arrays, residues, self.values)
 
-    def random_point(self) -> Point:
+    def random_point(self) -> Array:
         """A point of small natural numbers that is no pole."""
         source, spread = random_source("expansion point", self.graph.digest), 2
         while True:
-            coordinates = source.integers(spread, size=self.graph.variable_count)
-            point = tuple(map(fmpq, coordinates.tolist()))
+            point = _QUARTERS * source.integers(spread, size=self.graph.variable_count)
             if self.cost(point) < np.inf:
                 return point
+            # Growth by half soon passes the divisors' degree, yet keeps the numbers short.
             spread += spread // 2
 
-    def shorten(self, point: Point) -> Point:
+    def shorten(self, point: Array) -> Array:
         """Move one coordinate at a time, to where powers such as (x + 2)^(2^30) are short."""
         for index in range(min(len(point), self.trials // len(_SMALL))):
             if self.cost(point) == 0:
@@ -130,7 +144,7 @@ class _Search:
             )
         return point
 
-    def sparsify(self, point: Point, order: range) -> Point:
+    def sparsify(self, point: Array, order: range) -> Array:
         """Set to 0 as many coordinates as can be, by halving, and to 1 those that cannot."""
         cost, pending = self.cost(point), [order]
         for _ in range(self.trials):
@@ -139,7 +153,7 @@ class _Search:
             block = pending.pop()
             for value in _SMALL[: 2 if len(block) == 1 else 1]:
                 moved = _moved(point, block, value)
-                if moved == point or self.cost(moved) <= cost:
+                if (moved == point).all() or self.cost(moved) <= cost:
                     point = moved
                     break
             else:
@@ -148,8 +162,14 @@ class _Search:
         return point
 
 
-def _moved(point: Point, indices: Sequence[int], value: fmpq) -> Point:
-    return tuple(value if index in indices else old for index, old in enumerate(point))
+def _moved(point: Array, indices: Sequence[int], value: int) -> Array:
+    moved = point.copy()
+    moved[list(indices)] = value
+    return moved
+
+
+def _rational(quarters: Array) -> Point:
+    return tuple(fmpq(count, _QUARTERS) for count in quarters.tolist())
 
 
 def _signed_logarithms(numbers: Sequence[fmpq]) -> Array:

@@ -131,6 +131,7 @@ class Truncation:
             else:
                 inverses[divisor] = builder.gate(DIV, ONE, value)
 
+        # The kernel cannot grow the store, so it gets a margin of two nodes for each node expanded.
         store, node = builder.reserve(self.gates + 2 * len(graph)), 0
         with progress("building", self.gates) as advance:
             while node < len(graph):
@@ -159,7 +160,7 @@ def truncate(
     lengths = orders.lengths
     start = np.concatenate(([0], np.cumsum(lengths)))
     work_limit = 2 * budget + _SPARE_WORK
-    if start[-1] > work_limit // 2:
+    if start[-1] > work_limit // 2:  # a gate reads two parts of its operands for each of its own
         raise TooLarge(_dense_size(graph, lengths))
     series = _leaf_series(graph, lengths, start, point)
     needed = np.zeros(start[-1], np.bool_)
@@ -180,6 +181,7 @@ def truncate(
     node = len(graph) - 1
     while node >= 0:
         node, counted = _mark_needed(*graph.arrays, start, series, needed, node)
+        # Counting goes on past the budget while it is quick, so that a refusal has the true size.
         if (gates := gates + counted) > 2 * (budget + _SPARE_WORK):
             raise TooLarge(_dense_size(graph, lengths))
     if graph.parameter_count:

@@ -70,7 +70,7 @@ class Candidate:
             if not self._reconstruct(indices):
                 return None
         (u0, v0), (u1, v1) = literals(self.basis.letters)
-        nonzero = self._residues.any(axis=1)
+        nonzero = np.count_nonzero(self._residues, axis=1) > 0
         known: dict[tuple[int, bytes], Layer] = {}
         found = []
         for block in self._layers(self._indices):

@@ -278,3 +278,20 @@ def test_a_refusal_predicts_a_size_that_suffices(name, n):
     predicted = int(re.search(r"about ([\d,]+) gates", str(refusal.value))[1].replace(",", ""))
     with configured(max_gates=predicted):
         assert predicted <= 1.5 * checked(graph).gates
+
+
+def test_a_free_mixing_weight_does_not_enlarge_the_components():
+    program = realram.parse("""
+        import "linalg.ram"
+        param real weight = 0.3
+        param real L[2, 10, 10] default {
+          for c in 0..2 { for i in 0..10 { for j in 0..10 { L[c, i, j] = 2 + random(97) } } }
+        }
+        input real x[10]
+        for c in 0..2 { for i in 0..10 { L[c, i, i] += x[i] } }
+        return weight * det(10, L[0]) + (1 - weight) * det(10, L[1])
+    """)
+    with using(plan="pieces"):
+        fixed, free = (extractor.extract(program, free=names) for names in ([], ["weight"]))
+    assert free.gates <= fixed.gates + 2
+    assert free.bind(weight=0.9).mar() == extractor.model(program.bind(weight=0.9)).mar()
