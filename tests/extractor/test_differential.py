@@ -5,6 +5,7 @@ REALRAM_CASES sets the number of programs that each test gets.
 
 import os
 import random
+import re
 from collections import defaultdict
 from fractions import Fraction
 from itertools import combinations, product
@@ -37,15 +38,19 @@ def disguised(source):
 
 
 def determinants(source):
-    """A sum of det(I + diag(x)·L), by elimination. Its coefficients are the minors of the L."""
+    """A sum of det(I + diag(x)·L), by elimination. Its coefficients are the minors of the L.
+
+    Some are also divided by their last pivot, which leaves the minors without the last row.
+    """
     n, density = source.randint(2, 6), source.choice([0.3, 0.6, 1])
     terms, lines = defaultdict(Fraction), ["real total"]
     for _ in range(source.choice([1, 1, 2])):
         entries = [source.randint(-4, 4) * (source.random() < density) for _ in range(n * n)]
         rows = [entries[i * n : (i + 1) * n] for i in range(n)]
+        share = source.choice([0, 0, 3])
         for chosen in subsets(n):
             minor = fmpq_mat([[rows[i][j] for j in chosen] for i in chosen]).det()
-            terms[chosen] += to_fraction(minor)
+            terms[chosen] += to_fraction(minor) * (1 + share * (n - 1 not in chosen))
         lines.append(f"""{{
           real A[{n}, {n}] = {rows}
           real det = 1
@@ -56,7 +61,7 @@ def determinants(source):
               for j in k + 1..{n} {{ A[i, j] -= A[i, k] / A[k, k] * A[k, j] }}
             }}
           }}
-          total += det
+          total += det * (1 + {share} / A[{n - 1}, {n - 1}])
         }}""")
     return n, terms, lines, "total"
 
@@ -122,6 +127,20 @@ def parsed(lines):
     return realram.parse("\n".join(lines))
 
 
+def by_plan(program, **options):
+    """The circuit of each plan that applies."""
+    circuits = {}
+    for plan in STRATEGIES:
+        try:
+            with using(plan=plan):
+                circuits[plan] = extractor.extract(program, **options)
+        except (ComputationError, InputError) as error:
+            if not re.search("does not apply|multilinear in its free parameters", str(error)):
+                raise
+    print("plans:", *circuits)
+    return circuits
+
+
 @each_seed
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method(seed, method):
@@ -132,18 +151,11 @@ def test_every_method(seed, method):
 @each_seed
 def test_every_plan_that_applies(seed):
     case = Case(seed, "plans")
-    program, applied = case.program(), set()
-    for plan in STRATEGIES:
-        try:
-            with using(plan=plan):
-                circuit = extractor.extract(program, seed=seed)
-        except ComputationError as error:
-            if "does not apply" not in str(error):
-                raise
-        else:
-            case.check(circuit)
-            applied.add(plan)
-    assert applied >= {"textbook", "roabp"}
+    with using(slopes=case.random.choice(["differences", "gradients"])):
+        circuits = by_plan(case.program(), seed=seed)
+    assert circuits.keys() >= {"textbook", "roabp"}
+    for circuit in circuits.values():
+        case.check(circuit)
 
 
 @each_seed
@@ -172,13 +184,9 @@ def test_free_parameters_bound_later_agree_with_a_fresh_extraction(seed):
         ],
         scale,
     )
-    free, options = case.random.choice([["w"], ["t"], ["w", "t"]]), case.options()
-    try:
-        circuit = extractor.extract(program, free=free, **options)
-    except InputError as error:
-        if options["method"] != "roabp" or "multilinear in its free" not in str(error):
-            raise
-        circuit = extractor.extract(program, free=free, seed=seed)
+    free = case.random.choice([["w"], ["t"], ["w", "t"]])
+    circuits = [extractor.extract(program, free=free, seed=seed)]
+    circuits += by_plan(program, free=free, seed=seed).values()
 
     def value(point):
         moved = [
@@ -187,11 +195,12 @@ def test_free_parameters_bound_later_agree_with_a_fresh_extraction(seed):
         return eval(scale.format("p"), {**values, "p": case.value(moved)})
 
     values = {"w": [Fraction(i + 2) for i in range(case.n)], "t": Fraction(1, 2)}
-    case.check(circuit, value)
+    case.check(circuits[0], value)
     fresh = {"w": [abs(w) + 1 for w in case.point()], "t": abs(case.point()[0]) + 1}
     changed = {name: fresh[name] for name in free}
     values.update(changed)
-    case.check(circuit.bind(**changed), value)
+    for circuit in circuits:
+        case.check(circuit.bind(**changed), value)
     case.check(extractor.extract(program.bind(**changed), seed=seed), value)
 
 
