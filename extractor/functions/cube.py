@@ -95,7 +95,7 @@ class Extended:
                 plain.outcome(each) is not None for each in floats
             ):
                 samples = floats
-            first, *others = plain.choose_forms(samples)
+            first, *others = plain.choose_forms(samples, wary=True)
             if first != [*map(plain.outcome, samples)]:
                 raise bound.refusal(NOT_DETERMINISTIC)
             if any(differ(first, other) for other in others):

@@ -110,9 +110,9 @@ class Watch:
             return None
         if known[2]:
             frame.f_trace_opcodes = True
-        return self._on_line
+        return self.on_line
 
-    def _on_line(self, frame: FrameType, event: str, argument: object) -> None:
+    def on_line(self, frame: FrameType, event: str, argument: object) -> None:
         if event != "return":
             self.lines += 1
             if self.lines > self.most_lines:

@@ -1,8 +1,10 @@
 """Calls of a function on plain numbers, as its author would make them."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dis import get_instructions
 from itertools import product
 from types import FrameType
 from typing import Any
@@ -25,7 +27,7 @@ from extractor.functions.signatures import (
 )
 from realram.errors import Fault, SourceError
 
-# Work, in microseconds: of one call, of a line of plain Python, of a line in code that uses NumPy,
+# Work, in microseconds: of one call, of a line of plain Python, of a line that uses NumPy,
 # and of a call of a library's Python function.
 _CALL_WORK, _LINE_WORK, _NUMPY_LINE_WORK, _LIBRARY_WORK = 2, 0.05, 1, 0.3
 ROUNDING = fmpq(1, 10**9)  # of the largest result: two calls may add floats in other orders
@@ -84,10 +86,18 @@ class PlainCalls(Watch):
         return self._names_numpy or self.forms[0] is Form.ARRAY
 
     @property
+    def numpy_lines(self) -> int:
+        return self.lines * self.uses_numpy
+
+    @property
+    def steps(self) -> int:
+        return self._calls + self.lines + self.library_calls
+
+    @property
     def work(self) -> Work:
         """Of all calls so far."""
-        line = _NUMPY_LINE_WORK if self.uses_numpy else _LINE_WORK
-        return self._calls * _CALL_WORK + self.lines * line + self.library_calls * _LIBRARY_WORK
+        lines = self.lines * _LINE_WORK + self.numpy_lines * _NUMPY_LINE_WORK
+        return self._calls * _CALL_WORK + lines + self.library_calls * _LIBRARY_WORK
 
     def call(self, form: Form, numbers: Sequence[Any]) -> Any:
         """The result, a finite number. The function's own exceptions pass through."""
@@ -136,11 +146,12 @@ class PlainCalls(Watch):
                 raise
             return None
 
-    def choose_forms(self, points: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    def choose_forms(self, points: Sequence[Sequence[Any]], wary: bool) -> list[list[Any]]:
         """Keep the forms that fail at the fewest points, and return the outcomes of each.
 
-        If both a list and an array work, and the code may mean an array, later calls watch the
-        list. Where its use would differ on an array, they try that too.
+        If both a list and an array work, and these points show a use of the list that would differ
+        on an array, later calls watch for such uses and then try both. With `wary`, they do so
+        for any NumPy code, though watching slows indexing.
         """
         outcomes = {form: [self.outcome([*p], form) for p in points] for form in self.forms}
         failures = {form: sum(each is None for each in outcomes[form]) for form in outcomes}
@@ -151,7 +162,7 @@ class PlainCalls(Watch):
                 self.outcome(WatchedList(point, uses), Form.LIST)
             if ListUse.MEANT_FOR_ARRAY in uses:
                 del self.forms[0]
-            elif uses or self.uses_numpy:
+            elif uses or (wary and self.uses_numpy):
                 self.scale = largest(outcomes[Form.LIST])
         return [outcomes[form] for form in self.forms]
 
@@ -172,23 +183,58 @@ def differ(
     )
 
 
+class _MeasuredCalls(PlainCalls):
+    """Plain calls whose work is judged line by line, which is closer but slows them."""
+
+    def __init__(self, bound: BoundFunction) -> None:
+        super().__init__(bound, bound.defaults, bound.forms)
+        self._array_lines = 0
+        self._is_array_line: dict[tuple[int, int], bool] = {}
+
+    def on_line(self, frame: FrameType, event: str, argument: object) -> None:
+        super().on_line(frame, event, argument)
+        if event == "line":
+            if (line := (id(frame.f_code), frame.f_lineno)) not in self._is_array_line:
+                self._is_array_line[line] = _works_on_arrays(frame)
+            self._array_lines += self._is_array_line[line]
+
+    @property
+    def numpy_lines(self) -> int:
+        return self._array_lines
+
+
+def _works_on_arrays(frame: FrameType) -> bool:
+    """Whether the current line names a routine of NumPy, or names an array and has no index."""
+    code = get_instructions(frame.f_code)
+    line = [each for each in code if each.positions and each.positions.lineno == frame.f_lineno]
+    has_index = any("SUBSCR" in each.opname or each.argrepr == "[]" for each in line)
+    scope = frame.f_globals | dict(frame.f_locals)
+    values = [scope.get(name) for each in line for name in re.findall(r"\w+", each.argrepr)]
+    from_numpy = (value for value in values if package_of(value) == "numpy")
+    return any(not (has_index and isinstance(value, np.ndarray)) for value in from_numpy)
+
+
 def corner_values(bound: BoundFunction, budget: Work) -> list[fmpq | float | None] | None:
     """As `Function.corner_values`."""
     if bound.n >= math.log2(max(budget / _CALL_WORK, 1)):
         return None
     samples, values = sample_corners(bound), []
-    with suppress(Fault), PlainCalls(bound, bound.defaults, bound.forms) as plain:
-        plain.lines_a_call = min(plain.lines_a_call, budget / _LINE_WORK)  # or else a Fault
-        plain.choose_forms(samples)
-        start = plain.work  # first calls also import and compile, which must not count
-        for sample in samples:
-            plain.outcome(sample)
-        if (plain.work - start) / len(samples) * 2**bound.n <= budget:
-            end = plain.work + 2 * budget  # the samples may be the cheap corners
+    with suppress(Fault):  # a call is cut off once it alone passes the budget
+        with _MeasuredCalls(bound) as measured:
+            measured.lines_a_call = min(measured.lines_a_call, budget / _LINE_WORK)
+            measured.choose_forms(samples, wary=False)  # first calls also import and compile
+            work, steps = measured.work, measured.steps
+            for sample in samples:
+                measured.outcome(sample)
+            work, steps = measured.work - work, measured.steps - steps
+        if work / len(samples) * 2**bound.n > budget:
+            return None
+        with PlainCalls(bound, bound.defaults, measured.forms) as plain:
+            plain.scale, plain.lines_a_call = measured.scale, measured.lines_a_call
+            most_steps = 2 * budget * steps / work  # the samples may be the cheap corners
             for corner in product((0, 1), repeat=bound.n):
                 values.append(plain.outcome(corner))
-                if plain.work > end:
+                if plain.steps > most_steps:
                     return None
-    if len(values) < 2**bound.n:
-        return None
-    return [each if each is None or type(each) is float else to_rational(each) for each in values]
+        return [v if v is None or type(v) is float else to_rational(v) for v in values]
+    return None

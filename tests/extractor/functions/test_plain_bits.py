@@ -197,6 +197,27 @@ def test_corner_values_fit_their_budget():
     assert values == [0.1, None, 1.1, 1] and type(values[0]) is float
 
 
+def test_only_the_lines_that_work_on_arrays_count_as_slow():
+    weights = np.arange(12)
+
+    def by_elements(x):
+        total = int(np.sum(weights))
+        for _ in range(10):
+            for i in range(12):
+                total -= weights[i] * x[i]
+        return total > 0
+
+    def by_arrays(x):
+        total = weights
+        for _ in range(130):
+            total = total + weights
+        return x[0]
+
+    share = 2 * SECOND / 16  # as two seconds are for 16 variables
+    assert len(Function(by_elements, 12).corner_values(share)) == 2**12
+    assert Function(by_arrays, 12).corner_values(share) is None
+
+
 def test_an_endless_corner_gives_no_values():
     def endless(x):
         while x == [1, 0, 1, 1, 0, 1, 0, 0]:
