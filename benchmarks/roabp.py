@@ -2,6 +2,7 @@
 
 import tracemalloc
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import process_time
 
@@ -11,6 +12,7 @@ from benchmarks.harness import Quantity, Row, best_times
 from circuits.ir.graph import Graph
 from circuits.properties.digits import float_digits
 from circuits.properties.widths import least_widths
+from circuits.support.errors import LimitError
 from extractor.roabp import roabp_plan
 
 # A position and a speed, with the position observed at precision x[t]: the product of the scaled
@@ -84,6 +86,15 @@ def _digits(circuit: Graph, trace: Graph, textbook_gates: int) -> object:
     return float_digits(circuit, alternatives=[trace])
 
 
+def _refusal_time(n: int) -> Quantity:
+    def refuse() -> None:
+        with suppress(LimitError):
+            extractor.extract(_dpp(n), method="roabp")
+            raise AssertionError("the DPP was not refused")
+
+    return Quantity(_seconds(refuse), "s")
+
+
 def _widths(name: str, n: int) -> Quantity:
     graph = extractor.model(realram.load(name).bind(n=n)).graph
     return Quantity(_seconds(partial(least_widths, graph)), "s")
@@ -105,6 +116,7 @@ ROWS = [
         for n in (8, 20, 40)
     ),
     Row("Count its float digits, n = 40", partial(_share_of_extraction, 40, _digits), limit=10),
+    Row("Refuse a branching program for the DPP, n = 24", partial(_refusal_time, 24)),
     Row("Least widths of the HMM, n = 1,000", partial(_widths, "hmm", 1000)),
     Row("Least widths of the DPP, n = 50", partial(_widths, "dpp", 50)),
 ]
