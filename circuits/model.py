@@ -1,6 +1,6 @@
 """A function on {0, 1}ⁿ, known through a graph of its polynomial, and every query on it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -8,7 +8,6 @@ from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
-from flint import fmpq
 from numpy.typing import ArrayLike
 
 from circuits.ir.graph import Graph
@@ -38,10 +37,9 @@ from circuits.queries.results import (
     Samples,
     negativity_notes,
     states_of_ones,
-    to_decimal,
 )
 from circuits.queries.semantics import as_multilinear, multilinear_graph
-from circuits.queries.sums import mass, mass_at_weight, masses_by_weight
+from circuits.queries.sums import mass, masses_by_weight
 from circuits.support.errors import ComputationError, InputError
 from circuits.support.kernels import Array
 from circuits.support.rationals import to_fraction, to_rational
@@ -187,10 +185,15 @@ class Model:
         Fixed ones count. With `over`, only the ones among those variables do.
         """
         counted, k = read_counted(self.table, over), _read_weight(k)
-        literals, number = self._literals(evidence, given, weights, counted), _conversion(float)
-        if k is not None:
-            return number(mass_at_weight(self.graph, literals, k))
-        return [*map(number, masses_by_weight(self.graph, literals, range(counted.sum() + 1)))]
+        literals = self._literals(evidence, given, weights, counted)
+        wanted = range(counted.sum() + 1) if k is None else range(k, k + 1)
+        if float:
+            from circuits.queries.decimals import decimal_masses_by_weight
+
+            found: list[Number] = decimal_masses_by_weight(self.graphs, literals, wanted)
+        else:
+            found = [*map(to_fraction, masses_by_weight(self.graph, literals, wanted))]
+        return found if k is None else found[0]
 
     def marginals(
         self,
@@ -204,13 +207,13 @@ class Model:
     ) -> Marginals:
         """P(variable = 1 | evidence) for every variable; with `k`, at that Hamming weight."""
         literals, k = self._literals_at_weight(evidence, k, given, weights, over)
-        if float and k is None:
+        if float:
             from circuits.queries.decimals import decimal_marginals
 
-            total, values = decimal_marginals(self.graphs, literals)
+            total, values = decimal_marginals(self.graphs, literals, k)
         else:
             exact_total, exact = derivatives.marginals(self.graph, literals, k)
-            total, *values = map(_conversion(float), (exact_total, *exact))
+            total, *values = map(to_fraction, (exact_total, *exact))
         result = Marginals(zip(self.variables, values, strict=True))
         result.total, result.notes = total, negativity_notes(values)
         result.states = states_of_ones(self.states)
@@ -408,7 +411,3 @@ class Model:
 
 def _read_weight(k: object) -> int | None:
     return None if k is None else read_integer(k, "the Hamming weight k")
-
-
-def _conversion(decimal: bool) -> Callable[[fmpq], Number]:
-    return to_decimal if decimal else to_fraction

@@ -28,7 +28,7 @@ Number = tuple[float, float, float, float]
 _ROUNDING = 2.0**-100  # a few times ROUNDING², for the few roundings in a low part
 _MAX_EXPONENT = 2.0**50  # sums of exponents stay exact
 _ZERO_EXPONENT = -(2.0**60)  # so low that a sum never takes its scale from a zero
-_ZERO = (0.0, 0.0, 0.0, _ZERO_EXPONENT)
+SCALED_ZERO = (0.0, 0.0, 0.0, _ZERO_EXPONENT)
 _NEGLIGIBLE = -300.0  # a term this many bits down is far inside the radius, and cannot underflow
 _CLOSE_CALL = 1e-9  # far above the rounding in `decimal_excess`, and still rarely met
 
@@ -42,7 +42,7 @@ def _load(values: Sequence[fmpq]) -> Table:
 
 def _from_rational(value: fmpq) -> Number:
     if not value:
-        return _ZERO
+        return SCALED_ZERO
     shift = 128 + value.q.bit_length() - value.p.bit_length()  # more bits than two floats hold
     digits, rest = map(int, divmod(value.p << max(shift, 0), value.q << max(-shift, 0)))
     high, top = float(digits), digits.bit_length() - 1
@@ -94,7 +94,7 @@ def _fma(
     low = fma(a[0], b[0], -high) + fma(a[0], b[1], a[1] * b[0])
     product = high, low, product_radius(a[0], a[2], b[0], b[2], 0.0), a[3] + b[3]
     exponent = if_less(c[3], product[3], product[3], c[3])
-    x, y = _aligned(c, exponent, 1.0), _aligned(product, exponent, sign)
+    x, y = with_exponent(c, exponent, 1.0), with_exponent(product, exponent, sign)
     total, error = two_sum(x[0], y[0])
     # A number with no radius has no low part either, so this sum is zero only if all was exact.
     inexact = (a[2] + b[2] + c[2]) + (abs(low) + abs(error))
@@ -103,7 +103,7 @@ def _fma(
 
 
 @inlined
-def _aligned(a: Number, exponent: float, sign: float) -> tuple[float, float, float]:
+def with_exponent(a: Number, exponent: float, sign: float) -> tuple[float, float, float]:
     shift = a[3] - exponent
     scale = power_of_two(if_less(shift, _NEGLIGIBLE, _NEGLIGIBLE, shift))
     return a[0] * (scale * sign), a[1] * (scale * sign), a[2] * scale
@@ -112,12 +112,19 @@ def _aligned(a: Number, exponent: float, sign: float) -> tuple[float, float, flo
 @inlined
 def _normalised(high: float, low: float, radius: float, exponent: float) -> Number:
     high, low = two_sum(high, low)
+    return rescaled(high, low, abs(high), radius, exponent)
+
+
+@inlined
+def rescaled(first: float, second: float, size: float, radius: float, exponent: float) -> Number:
+    """The number with these two parts, scaled so that their `size` plus its radius is in [1, 2)."""
     radius = radius * INFLATION
-    size = abs(high) + radius
+    size = size + radius
     shift = exponent_of(abs(size))
     scale, exponent = power_of_two(-shift), if_less(0.0, size, exponent + shift, 0.0)
     radius = if_less(abs(exponent), _MAX_EXPONENT, radius, np.nan)
-    return high * scale, low * scale, radius * scale, if_less(0.0, size, exponent, _ZERO_EXPONENT)
+    exponent = if_less(0.0, size, exponent, _ZERO_EXPONENT)
+    return first * scale, second * scale, radius * scale, exponent
 
 
 @subroutine
@@ -135,12 +142,16 @@ def _invert(source: Array, target: Array, moduli: Array) -> None:
 
 def _enclosure(numbers: Array) -> tuple[Array, Array, Array]:
     high, low, radius, exponent = numbers
-    exponent = np.where(abs(exponent) < _MAX_EXPONENT, exponent, 0).astype(np.int64)
-    return high, (radius + abs(low)) * INFLATION, exponent
+    return high, (radius + abs(low)) * INFLATION, whole_exponents(exponent)
+
+
+def whole_exponents(exponents: Array) -> Array:
+    """As integers, with 0 for a number that is zero or undefined."""
+    return np.where(abs(exponents) < _MAX_EXPONENT, exponents, 0).astype(np.int64)
 
 
 DOUBLE_DOUBLES = BallDomain(
-    Domain("double_doubles", _ZERO, (1.0, 0.0, 0.0, 0.0), _load, _fma, _invert),
+    Domain("double_doubles", SCALED_ZERO, (1.0, 0.0, 0.0, 0.0), _load, _fma, _invert),
     _from_floats,
     _enclosure,
     work=7e-4,  # measured

@@ -16,7 +16,7 @@ from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq
+from flint import arb, fmpq
 
 from circuits.domains.balls import BALLS, TOLERANCE
 from circuits.domains.domain import NO_MODULI, BallDomain
@@ -52,6 +52,18 @@ class Enclosures(NamedTuple):
     def is_accurate(self) -> Array:
         return self.radius <= TOLERANCE * abs(self.mantissa)
 
+    def balls(self) -> list[arb]:
+        """The values as FLINT's balls, row after row."""
+        return [
+            arb(mantissa, radius) * arb((1, int(exponent))) if radius < inf else arb.nan()
+            for mantissa, radius, exponent in zip(*(part.flat for part in self), strict=True)
+        ]
+
+    def log2_sizes(self) -> Array:
+        """About log₂ of each value's size, with no bound on the error."""
+        with np.errstate(all="ignore"):
+            return np.log2(abs(self.mantissa)) + self.exponent
+
     def floats(self) -> tuple[Array, Array]:
         """The values, and which of them are right to the tolerance or surely too small to hold."""
         if not self.exponent.any():
@@ -69,6 +81,10 @@ class Enclosures(NamedTuple):
             near = np.where(abs(self.exponent) < _BEYOND_FLOATS // 2, self.exponent, 0)
             values = np.log(scaled(self.mantissa, near)) + (self.exponent - near) * log(2)
             return values, self.radius <= TOLERANCE * abs(self.mantissa) * np.fmin(abs(values), 1)
+
+
+def is_accurate(ball: arb) -> bool:
+    return bool(ball.is_finite() and ball.rad() <= TOLERANCE * abs(ball.mid()))
 
 
 def scaled(mantissa: Array, exponent: Array) -> Array:

@@ -144,13 +144,20 @@ class Reconstruction:
         return True
 
     def _confirm(self) -> bool:
-        """Forget the guesses that do not fit, and say whether all values are known."""
+        """Forget the guesses that do not fit, and say whether all values are known.
+
+        One congruence tests p = q·r at all the primes. Each prime's test is weighted by the product
+        of the other primes, so modulo that prime it alone remains.
+        """
         primes = [int(prime) for prime in self._confirming.primes]
         modulus = prod(primes)
-        basis = [modulus // prime * pow(modulus // prime, -1, prime) for prime in primes]
-        table = np.concatenate(self._confirming.tables, axis=1).astype(np.int64)
-        for index, (value, row) in enumerate(zip(self.values, table.tolist(), strict=True)):
-            if value is not None and (value.p - value.q * sum(map(mul, row, basis))) % modulus:
+        weights = [modulus // prime for prime in primes]
+        total, table = fmpz(sum(weights)), np.concatenate(self._confirming.tables, axis=1)
+        rows = table.astype(np.int64).tolist()
+        for index, (value, row) in enumerate(zip(self.values, rows, strict=True)):
+            if value is None:
+                continue
+            if (value.p * total - value.q * sum(map(mul, row, weights))) % modulus:
                 self.values[index], self._denominator = None, fmpz(1)
         return all(value is not None for value in self.values)
 

@@ -202,7 +202,8 @@ class Builder:
         """Copy `graph`, and return the node here for each of its nodes.
 
         `inputs` gives the node that stands for each input. `replaced` gives a node to stand for
-        each node of `graph`, or -1 to copy it.
+        each node of `graph`, or -1 to copy it. As u · 0 becomes 0, stand-ins that make a divisor
+        zero can hide that pole.
         """
         image = np.full(len(graph), -1, np.int32) if replaced is None else replaced.astype(np.int32)
         stand_ins = self.inputs if inputs is None else np.asarray(inputs, np.int32)

@@ -92,6 +92,16 @@ class Graph:
     def with_every_node_as_output(self) -> "Graph":
         return replace(self, outputs=np.arange(len(self), dtype=np.int32))
 
+    def with_variables_merged(self, which: Array, count: int) -> "Graph":
+        """The graph in `count` variables, with variable `which[i]` in place of variable i.
+
+        A builder would simplify (u / 0) · 0 to 0, and so hide a pole. Here every gate stays. The
+        graph must have no parameters.
+        """
+        left, is_variable = self.left.copy(), self.op == VAR
+        left[is_variable] = which[left[is_variable]]
+        return replace(self, left=left, variable_count=count)
+
     def bound(self, values: Sequence[fmpq]) -> "Graph":
         """The graph of the variables alone, with these constants in place of its parameters."""
         if not self.parameter_count:

@@ -41,14 +41,7 @@ def least_widths(graph: Graph, cap: int | None = None) -> list[int | None]:
     >>> least_widths(graph), least_widths(graph, cap=1)
     ([1, 2, 2, 2, 1], [1, None, None, None, 1])
     """
-    if graph.parameter_count:
-        raise InputError("widths need a value for each free parameter")
-    cap = width_cap(graph) if cap is None else cap
-    if cap < 1:
-        raise InputError(f"the cap on widths must be at least 1, not {cap}")
-    if nonaffine_variable(graph) is not None:
-        raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
-    graph = graph.select(graph.output) if len(graph.outputs) > 1 else graph
+    graph, cap = _checked(graph, cap)
     count, cuts, prime = graph.variable_count, Cuts(graph), primes(1, graph.digest)
     outer = cuts.rank(prime, 0, 0, cap)
     if outer == 0 or count == 0:
@@ -77,6 +70,29 @@ def least_widths(graph: Graph, cap: int | None = None) -> list[int | None]:
                 middle = (first + last) // 2
                 ranges += [(middle + 1, last, rank + 1), (first, middle, rank + 1)]
     return widths
+
+
+def greatest_width(graph: Graph, cap: int | None = None) -> int | None:
+    """The greatest of `least_widths`. It is None, and quick, once one width is above the cap."""
+    graph, cap = _checked(graph, cap)
+    cuts, prime = Cuts(graph), primes(1, graph.digest)
+    outer = cuts.rank(prime, 0, 0, cap)
+    if outer == 0 or graph.variable_count == 0:
+        return outer
+    widths = _leading_widths(cuts, prime, cap)
+    return None if None in widths else max(width or 0 for width in widths)
+
+
+def _checked(graph: Graph, cap: int | None) -> tuple[Graph, int]:
+    """The graph of the first output alone, and the cap in force."""
+    if graph.parameter_count:
+        raise InputError("widths need a value for each free parameter")
+    cap = width_cap(graph) if cap is None else cap
+    if cap < 1:
+        raise InputError(f"the cap on widths must be at least 1, not {cap}")
+    if nonaffine_variable(graph) is not None:
+        raise ComputationError("the polynomial is not multilinear, so it has no read-once program")
+    return graph.select(graph.output) if len(graph.outputs) > 1 else graph, cap
 
 
 def _leading_widths(cuts: Cuts, prime: Array, cap: int) -> list[int | None]:

@@ -6,44 +6,52 @@ until the bounds are small enough:
     monotone  plain floats, where nothing cancels (`monotone`)
     balls     floats with error radii, and with twice the digits where those are needed
     exact     the exact answer, rounded
+
+Shapley values use the last two. So do sums at a fixed weight, but those are the job
+`decimal_weights`, whose strategies are `fourier` (see `quadrature`) and `exact`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, product
-from math import inf, log
+from math import inf, isqrt, log
 
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from circuits.domains.balls import TINY, TOLERANCE
-from circuits.evaluation.floats import Enclosures, enclosures, scaled
-from circuits.ir.analyses import formal_degrees
+from circuits.domains.balls import TOLERANCE
+from circuits.evaluation.floats import enclosures, is_accurate
+from circuits.evaluation.reconstruct import primes_for
 from circuits.ir.graph import Graph
-from circuits.ir.reverse import gradient
 from circuits.queries.derivatives import (
     marginals,
-    on_diagonal,
     restrictions,
     shapley_values,
     slope_masses,
 )
 from circuits.queries.evidence import FREE
-from circuits.queries.literals import Literals
+from circuits.queries.interpolation import evaluation_work
+from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.monotone import Mixture, monotone_form
 from circuits.queries.points import exact_rows, output_values
+from circuits.queries.quadrature import shapley_balls, weight_balls
 from circuits.queries.results import DECIMAL_BITS, to_decimal
-from circuits.queries.sums import mass, used_variables
-from circuits.support.cost import ranked
+from circuits.queries.sums import mass, masses_by_weight, typical_value
+from circuits.support.cost import Work, ranked
 from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 
 _COORDINATES = np.array([0, 1, 0.5])  # for IS_ZERO, IS_ONE and FREE
 _ROUNDING = 2.0**-50  # covers the few float operations between two values and a logarithm
-_NODE_BITS = 256  # a node is then far within the radius of 2^-100 that a double-double gives it
 _BATCH_CELLS = 1 << 22  # coordinates of the rows that are evaluated at once: 32 MB
 # Measured work for each node. Exact arithmetic takes at least a vector of lanes, and often many.
 _NODE_WORK = {"monotone": 0.005, "balls": 0.03, "exact": 0.05}
+_DISC_WORK: Work = 3e-3  # for one gate at one point of a circle
+_CIRCLE_WORK: Work = 10_000  # for finding its radius, and for the balls around its coefficients
+# A count has about one bit for each variable, and exact sums have shortcuts that suit counts.
+_LONG_BITS_PER_VARIABLE = 8
+
+Balls = tuple[arb, list[arb]]  # a total, and each variable's share of it
 
 
 def decimal_values(graphs: Sequence[Graph], points: Sequence[Sequence[fmpq]]) -> list[Decimal]:
@@ -53,8 +61,8 @@ def decimal_values(graphs: Sequence[Graph], points: Sequence[Sequence[fmpq]]) ->
     waiting = list(range(len(points)))
     for graph, strategy in _attempts(graphs):
         if strategy == "balls" and waiting:
-            balls = zip(waiting, _balls(enclosures(graph, table[waiting])), strict=True)
-            values |= {index: ball for index, ball in balls if _is_accurate(ball)}
+            balls = zip(waiting, enclosures(graph, table[waiting]).balls(), strict=True)
+            values |= {index: ball for index, ball in balls if is_accurate(ball)}
             waiting = [index for index in waiting if index not in values]
     values |= zip(waiting, exact_rows(graphs, table[waiting]), strict=True)
     return [to_decimal(values[index]) for index in range(len(points))]
@@ -70,33 +78,85 @@ def decimal_mass(graphs: Sequence[Graph], literals: Literals) -> Decimal:
                 value = mixture.value
             else:
                 continue
-            if _is_accurate(total := value * _outer_factor(literals)):
+            if is_accurate(total := value * _outer_factor(literals)):
                 return to_decimal(total)
     return to_decimal(mass(graphs[0], literals))
 
 
-def decimal_marginals(graphs: Sequence[Graph], literals: Literals) -> tuple[Decimal, list[Decimal]]:
-    """The mass of the evidence, and P(xᵢ = 1 | evidence) for each i."""
-    pairs = [literals.pairs[index] for index in literals.which.tolist()]
+def decimal_masses_by_weight(
+    graphs: Sequence[Graph], literals: Literals, weights: range
+) -> list[Decimal]:
+    """HMAR for each of some consecutive weights."""
+    forms = (monotone_form(graph) or graph for graph in sorted(graphs, key=len))
+    found = _by_weight(forms, graphs[0], literals, weights)
+    return [*map(to_decimal, found or masses_by_weight(graphs[0], literals, weights))]
+
+
+def _by_weight(
+    graphs: Iterable[Graph], graph: Graph, literals: Literals, weights: range
+) -> list[arb] | None:
+    """HMAR at these weights for each output of `graphs`; None if exact sums should be used.
+
+    `graph` computes p alone, and shows how long those would be.
+    """
+    degree = counted_variables(tally := literals.tally())
+    wanted = range(
+        max(weights.start - literals.shift, 0), min(weights.stop - literals.shift, degree + 1)
+    )
+    if not (wanted and _has_point(literals)):
+        return None
+    bits = typical_value(graph, tally, literals.which).height_bits()
+    is_long = bits > _LONG_BITS_PER_VARIABLE * graph.variable_count
+    circles = isqrt(len(wanted))  # each settles about √n weights
+    costs = {
+        "fourier": circles * (_CIRCLE_WORK + _DISC_WORK * len(graph) * degree / 2),
+        "exact": evaluation_work(graph, (degree + 1) * primes_for(bits)) if is_long else 0,
+    }
+    for each in graphs if ranked("decimal_weights", costs)[0] == "fourier" else ():
+        if (found := weight_balls(each, literals, wanted)) is not None:
+            before = wanted.start + literals.shift - weights.start
+            with ctx.workprec(DECIMAL_BITS):
+                found = [value * literals.factor for value in found]
+            return [arb(0)] * before + found + [arb(0)] * (len(weights) - len(wanted) - before)
+    return None
+
+
+def decimal_marginals(
+    graphs: Sequence[Graph], literals: Literals, k: int | None
+) -> tuple[Decimal, list[Decimal]]:
+    """The mass of the evidence, and P(xᵢ = 1 | evidence) for each i; with k, at that weight."""
     with ctx.workprec(DECIMAL_BITS):
-        for graph, strategy in _attempts(graphs) if _has_point(literals) else ():
-            if strategy != "monotone":
-                value = _outputs(graph, literals)[0]
-                if value.contains(0) or not _is_accurate(value):
-                    continue
-                values = [part / value for part in _outputs(restrictions(graph), literals)]
-            elif (mixture := _mixture(graph, literals)) and (value := mixture.value) > 0:
-                values = mixture.marginals()
-            else:
-                continue
-            values = [arb(p.one) if p.fixed else v for p, v in zip(pairs, values, strict=True)]
-            if _is_accurate(total := value * _outer_factor(literals)) and all(
-                map(_is_accurate, values)
-            ):
+        found = _marginals(graphs, literals) if k is None else _marginals_at(graphs, literals, k)
+        for total, values in found:
+            if all(map(is_accurate, [total, *values])):
                 # A certain event must not come out as 1.000000000001, which looks negative.
                 return to_decimal(total), [to_decimal(arb(1) if 1 in v else v) for v in values]
-    exact_total, exact = marginals(graphs[0], literals, None)
+    exact_total, exact = marginals(graphs[0], literals, k)
     return to_decimal(exact_total), [*map(to_decimal, exact)]
+
+
+def _marginals_at(graphs: Sequence[Graph], literals: Literals, k: int) -> Iterator[Balls]:
+    parts = map(restrictions, sorted(graphs, key=len))
+    if found := _by_weight(parts, graphs[0], literals, range(k, k + 1)):
+        total, *masses = found
+        if total != 0:
+            yield total, [value / total for value in masses]
+
+
+def _marginals(graphs: Sequence[Graph], literals: Literals) -> Iterator[Balls]:
+    pairs = [literals.pairs[index] for index in literals.which.tolist()]
+    for graph, strategy in _attempts(graphs) if _has_point(literals) else ():
+        if strategy != "monotone":
+            value, *masses = _outputs(restrictions(graph), literals)
+            if value.contains(0):
+                continue
+            values = [part / value for part in masses]
+        elif (mixture := _mixture(graph, literals)) and (value := mixture.value) > 0:
+            values = mixture.marginals()
+        else:
+            continue
+        values = [arb(p.one) if p.fixed else v for p, v in zip(pairs, values, strict=True)]
+        yield value * _outer_factor(literals), values
 
 
 def decimal_slopes(graphs: Iterator[Graph], point: Sequence[fmpq]) -> list[Decimal]:
@@ -111,55 +171,29 @@ def decimal_slope_masses(
 ) -> list[Decimal]:
     """MAR, or HMAR(k), of every output of those graphs."""
     first = next(graphs)
-    if k is None and _has_point(literals):
+    found, every = None, chain([first], graphs)
+    if k is not None:
+        found = _by_weight(every, first.select(first.output), literals, range(k, k + 1))
+    elif _has_point(literals) and (values := _accurate_outputs(every, _point(literals))):
         with ctx.workprec(DECIMAL_BITS):
             factor = _outer_factor(literals)
-            if found := _accurate_outputs(chain([first], graphs), _point(literals)):
-                return [to_decimal(factor * value) for value in found]
-    return [*map(to_decimal, slope_masses(first, literals, k))]
+            found = [factor * value for value in values]
+    return [*map(to_decimal, found or slope_masses(first, literals, k))]
 
 
 def _accurate_outputs(graphs: Iterable[Graph], point: Array) -> list[arb] | None:
     """The outputs at one point, from the first graph that gives them all accurately."""
     for graph in graphs if _tries_floats() else ():
-        if all(map(_is_accurate, values := _balls(enclosures(graph, point)))):
+        if all(map(is_accurate, values := enclosures(graph, point).balls())):
             return values
     return None
 
 
 def decimal_shapley_values(graphs: Sequence[Graph]) -> list[Decimal]:
-    """∫₀¹ ∂ᵢp(s, …, s) ds for each variable, as in `shapley_values`.
-
-    The integrand has a degree below n, so Gauss–Legendre quadrature on n/2 nodes is exact. That
-    takes quadratic time, where the exact values take cubic time.
-    """
-    n = graphs[0].variable_count
-    degree = min(int(used_variables(graphs[0]).sum()), formal_degrees(graphs[0]).max())
-    count = 2 * (int(degree) // 4 + 1)  # even, since the middle node ½ is often a pole
-    with ctx.workprec(_NODE_BITS):
-        roots = [arb.legendre_p_root(count, j, weight=True) for j in range(count)]
-        nodes = np.array([((1 + root) / 2).mid().fmpq() for root, _ in roots], object)
-    weights = np.array([float(weight) / 2 for _, weight in roots])
     for graph in sorted(graphs, key=len) if _tries_floats() else ():
-        slopes = on_diagonal(gradient(graph, range(n)))
-        batches = np.array_split(np.arange(count), min(count * n // _BATCH_CELLS + 1, count))
-        with ctx.workprec(DECIMAL_BITS):
-            parts = [_weighted_sums(slopes, nodes[batch], weights[batch]) for batch in batches]
-            values = [*map(sum, zip(*parts, strict=True))][1:]
-        if all(map(_is_accurate, values)):
-            return [*map(to_decimal, values)]
+        if (found := shapley_balls(graph)) is not None:
+            return [*map(to_decimal, found)]
     return [*map(to_decimal, shapley_values(graphs[0]))]
-
-
-def _weighted_sums(graph: Graph, nodes: Array, weights: Array) -> list[arb]:
-    """Σ_j weights[j] · q(nodes[j]) for each output q of a graph in one variable."""
-    mantissa, radius, exponent = enclosures(graph, nodes[:, None], precise=True)
-    is_zero = (mantissa == 0) & (radius == 0)  # an exact zero has no scale
-    top = np.where(is_zero, exponent.min(), exponent).max(axis=1, keepdims=True)
-    # Beside the errors of the values come the roundings of the sum, and what scaling loses.
-    radius = scaled(radius + abs(mantissa) * _ROUNDING * len(nodes), exponent - top) + TINY
-    sums = scaled(mantissa, exponent - top) @ weights
-    return _balls(Enclosures(sums, np.where(is_zero, 0, radius) @ weights, top))
 
 
 def log_likelihoods(graphs: Sequence[Graph], rows: Array) -> Array:
@@ -245,20 +279,8 @@ def _mixture(graph: Graph, literals: Literals) -> Mixture | None:
 
 def _outputs(graph: Graph, literals: Literals) -> list[arb]:
     """The outputs at the point that the literals stand for."""
-    return _balls(enclosures(graph, _point(literals)))
+    return enclosures(graph, _point(literals)).balls()
 
 
 def _point(literals: Literals) -> Array:
     return np.array(literals.points, object)[literals.which][None]
-
-
-def _balls(found: Enclosures) -> list[arb]:
-    with ctx.workprec(DECIMAL_BITS):
-        return [
-            arb(mantissa, radius) * arb((1, int(exponent))) if radius < inf else arb.nan()
-            for mantissa, radius, exponent in zip(*(part.flat for part in found), strict=True)
-        ]
-
-
-def _is_accurate(ball: arb) -> bool:
-    return bool(ball.is_finite() and ball.rad() <= TOLERANCE * abs(ball.mid()))

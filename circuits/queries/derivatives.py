@@ -38,9 +38,9 @@ def marginals(graph: Graph, literals: Literals, k: int | None) -> tuple[fmpq, li
         too_long = graph.variable_count * total.height_bits() > _LOOP_BITS
         with using(exact="residues") if too_long else nullcontext():
             scale = literals.factor / total
-            return total, masses(restrictions(graph), literals.tally(), literals.which, scale)
+            return total, masses(restrictions(graph), literals.tally(), literals.which, scale)[1:]
     values = _masses_at_weight(restrictions(graph), literals, k, total / literals.factor)
-    return total, [value / total for value in values]
+    return total, [value / total for value in values[1:]]
 
 
 def slope_masses(slopes: Graph, literals: Literals, k: int | None) -> list[fmpq]:
@@ -80,14 +80,6 @@ def shapley_values(graph: Graph) -> list[fmpq]:
     return [value / (common * typical.q) for value in interpolation.combination(factors, bits)[1:]]
 
 
-def on_diagonal(graph: Graph) -> Graph:
-    """The graph with one variable s in place of them all. Parts that are then equal are shared."""
-    with room_for_derivatives(graph):
-        builder = Builder(1)
-        inputs = np.repeat(builder.variables, graph.variable_count)
-        return builder.finish(builder.include(graph, inputs)[graph.outputs])
-
-
 def _masses_at_weight(graph: Graph, literals: Literals, k: int, typical: fmpq) -> list[fmpq]:
     """HMAR(k) for each output. `typical` is a guess at their size, without `literals.factor`."""
     tally, ones = literals.tally(), k - literals.shift
@@ -125,7 +117,7 @@ def _by_series(graph: Graph, literals: Literals, k: int) -> list[fmpq]:
 
 @cached_per_graph
 def restrictions(graph: Graph) -> Graph:
-    """Output i is the polynomial of f·[xᵢ = 1].
+    """The outputs are p, and then the polynomial of f·[xᵢ = 1] for each i.
 
     That is xᵢ · p at xᵢ = 1. As p is affine in xᵢ, it equals xᵢ · (p + (1 − xᵢ) · ∂p/∂xᵢ).
     """
@@ -133,4 +125,4 @@ def restrictions(graph: Graph) -> Graph:
         builder = Builder(graph.variable_count)
         p, x = builder.include(graph)[graph.output], builder.variables
         rise = builder.gates(MUL, builder.gates(SUB, ONE, x), derivatives(builder, p, x))
-        return builder.finish(builder.gates(MUL, x, builder.gates(ADD, p, rise)))
+        return builder.finish(np.append(p, builder.gates(MUL, x, builder.gates(ADD, p, rise))))

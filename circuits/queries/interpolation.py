@@ -10,6 +10,7 @@ variables at fault are perturbed by random multiples of t^K, at the price of K m
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -19,7 +20,7 @@ from circuits.domains.residues import PRIME_BITS, multiply_add, multiply_lanes
 from circuits.evaluation import modular
 from circuits.evaluation.interpolation import low_coefficients
 from circuits.evaluation.lanes import chunks
-from circuits.evaluation.reconstruct import primes_for, reconstructed
+from circuits.evaluation.reconstruct import CONFIRMING, primes_for, reconstructed
 from circuits.ir.builder import Builder
 from circuits.ir.graph import Graph
 from circuits.ir.operations import DIV, MUL
@@ -82,17 +83,7 @@ class Interpolation:
 
         `bits` is a guess at their length.
         """
-        outputs = len(self._graph.outputs)
-
-        def evaluate(primes: Array) -> Array:
-            result = np.empty((len(wanted), outputs, wanted.shape[1], len(primes)))
-            for cases, points in self._batches(outputs * len(primes)):
-                found = self._coefficient_residues(cases, points, primes)
-                found = found[wanted[cases].T, :, np.arange(len(cases))]
-                result[cases] = found.transpose(1, 2, 0, 3)
-            return result.reshape(-1, len(primes))
-
-        return reconstructed(evaluate, bits, self._draw)
+        return reconstructed(partial(self._wanted_residues, wanted), bits, self._draw)
 
     def combination(self, factors: Sequence[fmpq], bits: int = 0) -> list[fmpq]:
         """Σ_k factors[k] · (the coefficient of t^k), for each output in the one case.
@@ -100,25 +91,42 @@ class Interpolation:
         This is a weighted sum of the values, with the same weights for every output. So many
         outputs take no more than their evaluation, and no table of all values is held.
         """
+        return reconstructed(partial(self._combined_residues, factors), bits, self._draw)
+
+    def zeros(self, wanted: range) -> Array:
+        """A mask, (outputs, wanted), of the coefficients that vanish modulo random primes."""
+        primes = modular.primes(CONFIRMING, self._draw)
+        if len(wanted) == 1:
+            found = self._combined_residues([fmpq(0)] * wanted.start + [fmpq(1)], primes)
+        else:
+            found = self._wanted_residues(np.array([wanted]), primes)
+        return ~found.any(axis=1).reshape(-1, len(wanted))
+
+    def _wanted_residues(self, wanted: Array, primes: Array) -> Array:
+        outputs = len(self._graph.outputs)
+        result = np.empty((len(wanted), outputs, wanted.shape[1], len(primes)))
+        for cases, points in self._batches(outputs * len(primes)):
+            found = self._coefficient_residues(cases, points, primes)
+            found = found[wanted[cases].T, :, np.arange(len(cases))]
+            result[cases] = found.transpose(1, 2, 0, 3)
+        return result.reshape(-1, len(primes))
+
+    def _combined_residues(self, factors: Sequence[fmpq], primes: Array) -> Array:
         outputs, points = len(self._graph.outputs), int(self._points()[0])
-
-        def evaluate(primes: Array) -> Array:
-            check_room((outputs + points) * len(primes))
-            columns = zip(modular.rational_residues(factors, primes).T, primes, strict=True)
-            weights = np.array([_quadrature(*each, self._start, points) for each in columns]).T
-            total = np.zeros((outputs, len(primes)))
-            # However many the outputs, each thread gets enough vectors to hide their latency.
-            lanes = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads)
-            size = lanes // len(primes) + 1
-            with progress("Evaluating along a curve", points) as advance:
-                for first in range(0, points, size):
-                    steps = np.arange(first, min(first + size, points))
-                    values = self._table(np.zeros(1, np.int64), steps, primes)
-                    _add_weighted(total, values, weights[steps].ravel(), primes, 1 / primes)
-                    advance(len(steps))
-            return total % primes
-
-        return reconstructed(evaluate, bits, self._draw)
+        check_room((outputs + points) * len(primes))
+        columns = zip(modular.rational_residues(factors, primes).T, primes, strict=True)
+        weights = np.array([_quadrature(*each, self._start, points) for each in columns]).T
+        total = np.zeros((outputs, len(primes)))
+        # However many the outputs, each thread gets enough vectors to hide their latency.
+        lanes = max(_BATCH_CELLS // (outputs + 1), 4 * WIDTH * settings().threads)
+        size = lanes // len(primes) + 1
+        with progress("Evaluating along a curve", points) as advance:
+            for first in range(0, points, size):
+                steps = np.arange(first, min(first + size, points))
+                values = self._table(np.zeros(1, np.int64), steps, primes)
+                _add_weighted(total, values, weights[steps].ravel(), primes, 1 / primes)
+                advance(len(steps))
+        return total % primes
 
     def _points(self) -> Array:
         """How many points each case needs."""

@@ -17,7 +17,7 @@ also used if a search finds a negative value.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import floor, inf, log2, sqrt
+from math import inf, log2, sqrt
 from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
@@ -32,11 +32,12 @@ from circuits.queries.intervals import variable_intervals
 from circuits.queries.literals import Literals, counted_variables
 from circuits.queries.monotone import Mixture, monotone_form
 from circuits.queries.sums import conditioning_mass, mass, mass_at_weight
+from circuits.queries.tilts import best_tilt, log2_of
 from circuits.support.cost import SECOND, Work, ranked
 from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
-from circuits.support.rationals import nearest_float, to_rational
+from circuits.support.rationals import nearest_float
 from circuits.support.settings import limit_error, random_source, settings
 from circuits.support.vectors import WIDTH
 
@@ -53,9 +54,6 @@ _WITNESS_WORK: Work = 2 * SECOND  # for narrowing a negative sum down to one ass
 _BATCH_CELLS = 1 << 22  # bits drawn at once, each of which takes a few floats meanwhile
 _COUNTLESS = 60  # 2 to this power is more than any number of samples, and still a float
 _LEAST_ATTEMPTS = 64  # times the expected number, after which rejection is given up
-# At the least or the greatest weight the best tilt is infinite. With this penalty on each bit of
-# the tilt, the search stops where about one attempt in 64 is still rejected.
-_TILT_PENALTY = 1 / 64
 _ACCURATE = 1e-6  # with this relative error in floats, few draws need exact sums
 
 
@@ -167,9 +165,7 @@ def _method(strategy: str, graphs: Sequence[Graph], literals: Literals) -> _Meth
 
     def log2_values(rows: list[list[fmpq]]) -> Array:
         points = np.array([[*map(nearest_float, row)] for row in rows])[:, which]
-        mantissa, _, exponent = enclosures(graph, points)
-        with np.errstate(all="ignore"):
-            return (np.log2(mantissa) + exponent)[0]
+        return enclosures(graph, points).log2_sizes()[0]
 
     if mass(graph, literals) <= 0:
         return None
@@ -221,7 +217,8 @@ def _by_rejection(
     """
     counted = np.array([pair.counted for pair in literals.pairs], np.bool_)[literals.which]
     expected = _expected_attempts(int(counted.sum()))
-    tilt = _best_tilt(method, literals, needed) if counted.any() else fmpq(1)
+    log2_masses = partial(_log2_masses, method, literals)
+    tilt = best_tilt(log2_masses, int(counted.sum()), needed) if counted.any() else fmpq(1)
     sampler = method.sampler(_tilted(literals, tilt))
     bits, done, attempts = np.empty((count, len(counted)), np.bool_), 0, 0
     with progress("Sampling", count) as advance:
@@ -249,34 +246,12 @@ def _tilted(literals: Literals, tilt: fmpq) -> list[fmpq]:
     ]
 
 
-def _best_tilt(method: _Method, literals: Literals, needed: int) -> fmpq:
-    """The t that about minimises p̄(t) / t^needed, to which the attempts are proportional.
-
-    Its logarithm is convex in log t. A grid of values of log t, one in each lane, moves outwards
-    until it holds the minimum, and then closes in on it.
-    """
+def _log2_masses(method: _Method, literals: Literals, tilts: list[fmpq]) -> Array:
+    """log₂ p̄(t) for each tilt t, up to a constant."""
     tally = [(pair, count) for pair, count in literals.tally() if pair.counted]
     ones, zeros, counts = np.array([(log2(p.one), log2(p.zero), n) for p, n in tally]).T
-    centre, step, enclosed = 0.0, 1.0, False
-    # The weight's variance is at most n², but seldom above n: finer steps would gain nothing.
-    while step > 1 / (4 * sqrt(counts.sum())) and step < settings().max_bits:
-        logs = centre + step * (np.arange(WIDTH) - (WIDTH - 1) / 2)
-        costs = method.log2_values([_tilted(literals, _short_tilt(log)) for log in logs])
-        exact_logs = np.array([log2(int(t.p)) - log2(int(t.q)) for t in map(_short_tilt, logs)])
-        costs += np.logaddexp2(ones + exact_logs[:, None], zeros) @ counts - needed * exact_logs
-        costs += abs(logs) * _TILT_PENALTY
-        best = int(np.argmin(np.where(np.isfinite(costs), costs, inf)))
-        enclosed = enclosed or 0 < best < WIDTH - 1 or not np.isfinite(costs[best])
-        centre, step = logs[best], step * (2 / (WIDTH - 1) if enclosed else WIDTH - 1)
-    return _short_tilt(centre)
-
-
-def _short_tilt(log: float) -> fmpq:
-    """A short t near 2^log. If it can, it makes t / (1 + t) a decimal that a float stands for."""
-    if abs(log) > 30:  # 1 − t / (1 + t) would keep too few digits
-        return fmpq(round(2 ** (10 + log % 1))) * fmpq(2) ** (floor(log) - 10)
-    chance = to_rational(f"{1 / (1 + 2 ** abs(log)):.4g}")
-    return chance / (1 - chance) if log < 0 else (1 - chance) / chance
+    totals = np.logaddexp2(ones + log2_of(tilts)[:, None], zeros) @ counts
+    return method.log2_values([_tilted(literals, tilt) for tilt in tilts]) + totals
 
 
 def _refuse(graph: Graph, literals: Literals, k: int | None, marks: Array) -> NoReturn:

@@ -40,6 +40,7 @@ STRATEGIES = {
     "coefficients": ["products", "recurrence"],
     "fixed_weight": ["interpolation", "series"],
     "decimals": ["monotone", "balls", "exact"],
+    "decimal_weights": ["fourier", "fourier", "exact"],
     "sampling": ["top_down", "sweep", "floats", "exact"],
 }
 HUGE = Fraction(10) ** 400
@@ -107,7 +108,8 @@ def graph_of(family, semantics, is_free, source, divides=False):
         divisor = gate(SUB, *source.sample(leaves, 2))
         if is_free and divides == "by parameters":  # zero for every x where a = 0
             divisor = gate(MUL, divisor, a)
-        root = gate(DIV, gate(MUL, root, divisor), divisor)
+        first, second = source.sample([MUL, DIV], 2)
+        root = gate(second, gate(first, root, divisor), divisor)
     return builder.finish(root)
 
 

@@ -9,7 +9,7 @@ from circuits.evaluation.modular import primes
 from circuits.ir.builder import ONE, ZERO, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
 from circuits.properties.layers import Cuts, layers
-from circuits.properties.widths import WIDTH_CAP, least_widths
+from circuits.properties.widths import WIDTH_CAP, greatest_width, least_widths
 from circuits.support.cost import Budget, using
 from circuits.support.errors import ComputationError
 from tests.circuits.branching import branching_program, exactly, table_ranks
@@ -29,6 +29,7 @@ def test_widths_are_the_ranks_of_the_enumerated_table(strategy, seed):
     ranks = table_ranks(graph)
     for cap in (1, 2, 3, 5, WIDTH_CAP):
         assert least_widths(graph, cap) == [rank if rank <= cap else None for rank in ranks]
+        assert greatest_width(graph, cap) == (max(ranks) if max(ranks) <= cap else None)
 
 
 def test_exactly_k(strategy):

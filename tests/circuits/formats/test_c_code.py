@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from flint import fmpq
 
 import circuits
 import extractor
@@ -17,6 +18,7 @@ from circuits.formats import write
 from circuits.formats.c_code import Unstable
 from circuits.ir.builder import ONE, Builder
 from circuits.ir.operations import ADD, DIV, MUL, SUB
+from circuits.ir.variables import Parameter, VariableTable
 from tests.circuits.formats.samples import AWKWARD_NAMES, corners, weighted_sum, with_parameters
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -117,3 +119,18 @@ def test_values_beyond_the_range_of_a_double_are_refused(tmp_path):
     product = builder.finish(builder.fold(MUL, builder.variables))
     with pytest.raises(Unstable, match="range of a double"):
         Circuit(product, [f"x[{index}]" for index in range(1500)]).save(tmp_path / "f.c")
+
+
+def test_the_code_is_right_at_other_values_of_the_parameters(tmp_path):
+    builder = Builder(1, 1)
+    (x, a), large = builder.inputs, builder.constant(10**14)
+    table = VariableTable(("x",), parameters=(Parameter("a", (), (fmpq(1),)),))
+    rounded = builder.gate(SUB, builder.gate(ADD, a, large), large)  # right where a is whole
+    with pytest.raises(Unstable):
+        Circuit(builder.finish(builder.gate(ADD, x, rounded)), table).save(tmp_path / "f.c")
+    p = padded = builder.gate(ADD, x, a)
+    for _ in range(50):
+        padded = builder.gate(SUB, builder.gate(ADD, padded, ONE), ONE)
+    trace = builder.finish(builder.gate(DIV, builder.gate(MUL, p, a), a))
+    function = compiled(Circuit(builder.finish(padded), table, alternatives=[trace]), tmp_path)
+    assert function([0.5], [0]) == 0.5

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import sympy
 
-from circuits import Circuit, ComputationError, InputError, LimitError
+from circuits import Circuit, ComputationError, InputError, LimitError, Model
 from circuits.ir.builder import ONE, Builder
-from circuits.ir.operations import ADD, MUL
+from circuits.ir.operations import ADD, DIV, MUL
 from circuits.ir.variables import VariableTable
 from tests.circuits.queries.models import coins, decisions, determinant, names, random_table
 
@@ -171,3 +171,14 @@ def test_points_and_weights_come_as_any_kind_of_number(figure2):
 def test_a_sympy_matrix_is_a_table_of_points(figure2):
     values = figure2.vmar_table(sympy.Matrix([[1, 1, 0], [0, 0, 0]]))
     assert values == [Fraction(3, 10), Fraction(1, 20)]
+
+
+@pytest.mark.parametrize("power", [0, 3])
+def test_a_pole_is_refused_unless_the_model_is_multilinear(power):
+    builder = Builder(1)
+    x = builder.variable(0)
+    model = Model(builder.finish(builder.gate(DIV, builder.power(x, power), x)), ["x"])
+    assert model.vmar([2]) == Fraction(2**power, 2)
+    for query in (model.vmar_table, model.evaluate, lambda rows: model.gradient(at=rows[0])):
+        with pytest.raises(ComputationError, match="division by zero at this point"):
+            query([[0]])

@@ -156,3 +156,14 @@ def test_incremental_evaluation_encloses_the_exact_values(seed):
                 <= radius
                 < 1e-6 * abs(middle)
             )
+
+
+@pytest.mark.parametrize(("n", "count"), [(24, 40), (60, 60)])
+def test_a_fixed_weight_needs_no_sign_at_other_weights(n, count):
+    """f is 1, except that one assignment cancels the mass of all others with x[0] = 1."""
+    builder = Builder(n)
+    dent = builder.fold(MUL, [builder.constant(2 ** (n - 1)), *builder.variables])
+    model = Circuit(builder.finish(builder.gate(SUB, ONE, dent)), names(n))
+    assert is_likely(sum(text[0] == "1" for text in model.sample(count, k=n // 2)), count, 1 / 2)
+    with using(sampling="floats"):
+        assert "1" in {text[0] for text in model.sample(count, k=n // 2)}

@@ -142,3 +142,15 @@ def test_shapley_values_of_a_weighted_vote():
     builder = Builder(300)
     unanimous = Circuit(builder.finish(builder.fold(MUL, builder.variables)), names(300))
     assert set(unanimous.shapley().values()) == {Fraction(1, 300)}
+
+
+@pytest.mark.parametrize("query", ["marginals", "gradient"])
+def test_very_many_long_answers_are_refused(query):
+    builder = Builder(3000)
+    complements = builder.gates(SUB, ONE, builder.variables)
+    graph = builder.finish(builder.gate(SUB, ONE, builder.fold(MUL, complements)))
+    model, long = Circuit(graph, names(3000)), 3**20
+    keywords = {"weights": {"x": (1, long)}} if query == "marginals" else {"at": [long] * 3000}
+    with configured(max_memory=10**6), pytest.raises(LimitError, match="exact values are too long"):
+        getattr(model, query)(**keywords)
+    assert len(getattr(model, query)(**keywords, float=True)) == 3000
