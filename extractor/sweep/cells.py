@@ -16,6 +16,7 @@ from numba.core.event import install_recorder
 
 from circuits.ir.analyses import depth, formal_degrees, longest_constant
 from circuits.model import Model
+from circuits.properties.widths import greatest_width
 from circuits.support.errors import RealramError
 from circuits.support.files import read_text
 from circuits.support.rationals import to_fraction
@@ -87,7 +88,7 @@ def _measured(cell: Cell, algorithm: Algorithm) -> Row:
         options = {key: cell.options[key] for key in ("domain", "free") if key in cell.options}
         verdict = Verdict.WRONG if verify(algorithm, **options).passed else row.verdict
         return replace(row, verdict=verdict, note=verification.summary)
-    verifying, widths = result.seconds["verify"], circuit.widths()
+    verifying = result.seconds["verify"]
     return replace(
         row,
         gates=circuit.gates,
@@ -96,7 +97,7 @@ def _measured(cell: Cell, algorithm: Algorithm) -> Row:
         degree=result.degree,
         formal_degree=int(formal_degrees(circuit.stored).max()),
         constant_bits=longest_constant(circuit.stored),
-        width=None if None in widths else max(filter(None, widths), default=0),
+        width=greatest_width(min(circuit.graphs, key=len)),
         extraction_seconds=round(sum(result.seconds.values()) - verifying, 6),
         verification_seconds=round(verifying, 6),
         queries_agree=queries_agree(algorithm, circuit),

@@ -58,8 +58,11 @@ def trace(
     if (point := _point(at, algorithm, "--at")) is None:
         branch = typical_trace(algorithm, domain)
     else:
-        options = {"needs_result": False} if isinstance(algorithm, Program) else {}
-        branch = algorithm.trace([*point, *default_values(algorithm.parameters)], **options)
+        point = [*point, *default_values(algorithm.parameters)]
+        if isinstance(algorithm, Program):
+            branch = algorithm.trace(point, needs_result=False)
+        else:
+            branch = algorithm.trace(point)
     if output is not None:
         traces.draw(branch, output, drawn_gates)
     return traces.answer(branch)
