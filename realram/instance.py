@@ -26,7 +26,7 @@ from realram.cube.extension import Exploration, branch_on_parameter
 from realram.errors import Fault, Place
 from realram.executable import Declaration, Executable, Routine
 from realram.machine.interpreter import NO_RESULT, Execution, Machine, OnPrint
-from realram.machine.reals.tape import Tape
+from realram.machine.reals.tape import SharedLeaves, Tape
 from realram.shapes import Given, fitted
 from realram.summaries import first_few
 from realram.trace import Extension, Relation, Trace, WordTest
@@ -107,7 +107,9 @@ class Instance:
 
     def run(self, point: Sequence[fmpq], **options: Any) -> tuple[Execution, fmpq | None]:
         """The finished run and its exact result. `options` are those of an `Execution`."""
-        run = self._start(self._tape(point), **options)
+        leaves = SharedLeaves(point)  # only a trace needs a node for each input
+        tape = Tape([], digest=digest_of(self._digest, leaves.pattern))
+        run = self._start(tape, leaves.add_to(tape), **options)
         result = run.finish()
         with run.faulting():
             return run, None if result is None else run.tape.value(result)

@@ -14,7 +14,6 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import Pole
-from circuits.ir.builder import ONE, ZERO
 from circuits.ir.operations import DIV
 from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
@@ -41,8 +40,8 @@ from realram.machine.instructions import (
 )
 from realram.machine.kernel import DEPTH, PAUSES, REAL_OPERATIONS, ROW, UNCOUNTED
 from realram.machine.native import count_word_steps, native_for
-from realram.machine.reals.store import float_balls, resized
-from realram.machine.reals.tape import Tape
+from realram.machine.reals.store import resized
+from realram.machine.reals.tape import SharedLeaves, Tape
 from realram.trace import Relation, WordTest
 
 # A step's row, the value that it wrote, and the source's names for its operands, by position.
@@ -65,32 +64,22 @@ class Machine:
         self.word_cells = max([code.word_cells, *(at + len(block) for at, block in image.words)])
         ends = [at + len(block) for at, block in image.reals]
         self.real_cells = max([code.real_cells, int(image.inputs.max(initial=-1)) + 1, *ends])
-        self._constants: list[fmpq] = []
-        indices = {(0, 1): -2, (1, 1): -1}  # such keys hash far faster than fractions
-
-        def index(value: fmpq) -> int:
-            key = int(value.p), int(value.q)
-            if key not in indices:
-                indices[key] = len(self._constants)
-                self._constants.append(value)
-            return indices[key]
-
-        self._blocks = [(at, np.array([*map(index, block)], np.int32)) for at, block in image.reals]
-        self._intervals = float_balls(self._constants)
+        self._reals = SharedLeaves([value for _, block in image.reals for value in block])
 
     @cached_property
     def digest(self) -> int:
-        """A hash of the rows and the words. The tape hashes the reals itself."""
-        return digest_of(self.code.rows, self.code.word_size, self.image.words)
+        """A hash of the rows, the words, and where the reals lie. The tape hashes their values."""
+        spans = [(at, len(block)) for at, block in self.image.reals]
+        code = self.code.rows, self.code.word_size
+        return digest_of(*code, self.image.words, spans, self._reals.pattern)
 
     def fill(self, words: Array, reals: Array, tape: Tape, inputs: Array) -> None:
         """Lay the image in empty memory, with the nodes `inputs` where it leaves room for them."""
-        leaves = tape.constants(self._constants, self._intervals)
-        nodes = np.append(np.arange(leaves.start, leaves.stop), (ZERO, ONE))
         for at, block in self.image.words:
             words[at : at + len(block)] = block
-        for at, block in self._blocks:
-            reals[at : at + len(block)] = nodes[block]
+        nodes = self._reals.add_to(tape)
+        for at, block in self.image.reals:
+            reals[at : at + len(block)], nodes = nodes[: len(block)], nodes[len(block) :]
         reals[self.image.inputs] = inputs
 
 

@@ -30,7 +30,11 @@ def keep_apart(typing: Any) -> Any:
 
 
 def address_of(kernel: Any, *arguments: object) -> int:
-    """Where the kernel's machine code for arguments of these types is, to pass to `call_at`."""
+    """Where the kernel's machine code for arguments of these types is, to pass to `call_at`.
+
+    The code lasts as long as the kernel does. It is found by name, so versions of a kernel that one
+    function makes must be `specialised`: loaded from the cache, they could otherwise share a name.
+    """
     compiled = kernel.get_compile_result(types.void(*map(typeof, arguments)))
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
@@ -43,7 +47,9 @@ def call_at(typing: Any, address: Any, first: Any, second: Any) -> Any:
         convention, kinds = context.call_conv, signature.args[1:]
         shape = convention.get_function_type(types.void, kinds)
         kernel = builder.inttoptr(arguments[0], shape.as_pointer())
-        convention.call_function(builder, kernel, types.void, kinds, arguments[1:])
+        status, _ = convention.call_function(builder, kernel, types.void, kinds, arguments[1:])
+        with builder.if_then(status.is_error, likely=False):  # as under NUMBA_BOUNDSCHECK
+            convention.return_status_propagate(builder, status)
 
     return types.void(address, first, second), generate
 

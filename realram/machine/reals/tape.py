@@ -10,7 +10,7 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import Pole, exact_values, short_values
-from circuits.ir.builder import FIRST_VARIABLE, Builder
+from circuits.ir.builder import FIRST_VARIABLE, ONE, ZERO, Builder
 from circuits.ir.operations import DIV
 from circuits.ir.variables import Parameter
 from circuits.support.cost import Budget
@@ -22,7 +22,7 @@ from realram.machine.reals.nodes import LONG, Nodes
 from realram.machine.reals.precise import Precise
 from realram.machine.reals.recorder import Recorder
 from realram.machine.reals.signs import filtered_sign, judge
-from realram.machine.reals.store import LOGGED, OVERHEAD, SIZE, append
+from realram.machine.reals.store import LOGGED, OVERHEAD, SIZE, append, float_balls
 from realram.trace import Relation, Trace
 
 _LOG_ROWS = 1 << 12  # tests between calls of Python, which then cost a few nanoseconds each
@@ -254,3 +254,29 @@ class Tape:
     def _flush(self) -> None:
         if self._recorder is not None:
             self._recorder.flush(self.nodes, self._sites)
+
+
+class SharedLeaves:
+    """Values to put on tapes, with one leaf for all that are equal.
+
+    Each filter converts each leaf in Python, and the entries of real matrices repeat a great deal.
+    `pattern` says which of the distinct values each one is. A tape hashes only its leaves, so the
+    pattern must be part of its digest.
+
+    >>> SharedLeaves([fmpq(1, 2), fmpq(0), fmpq(1, 2), fmpq(3)]).add_to(Tape([])).tolist()
+    [2, 0, 2, 3]
+    """
+
+    def __init__(self, values: Sequence[fmpq]) -> None:
+        seen = {(0, 1): ZERO, (1, 1): ONE}  # such keys hash far faster than fractions
+        pattern = [seen.setdefault((int(x.p), int(x.q)), len(seen)) for x in values]
+        self.pattern = np.array(pattern, np.int32)
+        places = np.empty(len(seen), np.int64)
+        places[self.pattern] = np.arange(len(values))
+        self._distinct = [values[place] for place in places[FIRST_VARIABLE:].tolist()]
+        self._intervals = float_balls(self._distinct)
+
+    def add_to(self, tape: Tape) -> Array:
+        """Add the leaves, and return the node of each value."""
+        leaves = tape.constants(self._distinct, self._intervals)
+        return np.append((ZERO, ONE), np.arange(leaves.start, leaves.stop))[self.pattern]

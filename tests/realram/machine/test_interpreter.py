@@ -245,6 +245,23 @@ def test_a_number_made_of_the_primes_of_one_run_is_not_zero_in_the_next(where):
     assert run(primes)[0] == 0
 
 
+@pytest.mark.parametrize("role", ["input", "param"])
+def test_a_number_spelled_in_real_bits_cannot_be_fitted_to_the_primes(role):
+    program = realram.parse(
+        f"{role} real bits[200]\nreal gap\nfor i in 0..200 {{ gap = 2 * gap + bits[i] }}\n"
+        "return 1e99 / 3 + gap == 1e99 / 3"
+    )
+
+    def run(number):
+        bits = [fmpq(int(bit)) for bit in f"{number:0200b}"]
+        bound, point = (program, bits) if role == "input" else (program.bind(bits=bits), [])
+        execution, result = bound._instance().run(point)
+        return result, [*map(int, execution.tape.nodes.store.primes[0, :4])]
+
+    _, primes = run(1)
+    assert run(prod(primes))[0] == 0
+
+
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_an_endless_loop_on_growing_reals_meets_the_limit_on_memory(is_traced):
     program = realram.parse("input real x\nreal a\nwhile 1 { a = a * x + 1 }")
