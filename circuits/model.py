@@ -207,6 +207,8 @@ class Model:
     ) -> Marginals:
         """P(variable = 1 | evidence) for every variable; with `k`, at that Hamming weight."""
         literals, k = self._literals_at_weight(evidence, k, given, weights, over)
+        total: Number
+        values: list[Number]
         if float:
             from circuits.queries.decimals import decimal_marginals
 

@@ -22,7 +22,7 @@ from circuits.ir.graph import Graph
 from circuits.ir.operations import ADD, DIV, MUL, SUB, is_additive
 from circuits.support.cost import Work, ranked, selected
 from circuits.support.kernels import Array
-from circuits.support.settings import digest_of, settings
+from circuits.support.settings import CELL_BITS, digest_of, settings
 from circuits.support.vectors import WIDTH, whole_vectors
 
 __all__ = ["Pole", "exact_values", "short_values"]
@@ -41,7 +41,6 @@ _CANCELLATION = 256
 _SHORT_BITS = 256  # up to here, an operation takes less time than Python spends around it
 _LONG_BITS = 1 << 14  # from here on, a value's arithmetic is far slower than its residues'
 _MARGIN = 32  # the loop looks ahead from this far below the limit, for values this far above it
-_CELL_BITS = 64
 _ONE = fmpq(1)
 
 
@@ -162,7 +161,7 @@ class _Loop:
     @property
     def fits_memory(self) -> bool:
         """Whether the outputs would fit, if all were as long as the longest value so far."""
-        return len(self._graph.outputs) * self.longest <= _CELL_BITS * settings().max_memory
+        return len(self._graph.outputs) * self.longest <= CELL_BITS * settings().max_memory
 
     def advance(self, work: Work) -> list[fmpq] | None:
         """Do about this much work. Returns the outputs, if that is enough."""

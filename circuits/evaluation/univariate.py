@@ -23,7 +23,7 @@ from circuits.ir.operations import ADD, CONST, MUL, SUB, VAR
 from circuits.support.cost import Work, ranked
 from circuits.support.kernels import Array, kernel
 from circuits.support.rationals import product
-from circuits.support.settings import digest_of, limit_error, settings
+from circuits.support.settings import CELL_BITS, digest_of, limit_error, settings
 
 Powers = list[tuple[fmpq_poly, int]]  # a product of bases, each to its exponent
 _IntegerPowers = list[tuple[fmpz_poly, int]]
@@ -41,7 +41,6 @@ _LANE_COEFFICIENT: Work = 1.5e-4
 # short. A plain step takes d products with a long number, which is worse from about here times d³.
 _LEAP = 1000
 
-_WORD_BITS = 64
 # A product packs its operands into long integers and transforms those, in about four times the
 # memory of the result. Other results are held twice: by FLINT, and as the Fractions of the answer.
 _PRODUCT_COPIES, _RESULT_COPIES = 4, 2
@@ -61,7 +60,7 @@ def expanded(graph: Graph, order: int, denominator: int, bits: int) -> Powers:
     degree = int(degrees @ exponents)
     lanes = (degree + 1) * primes_for(bits)
     lane = _LANE + _LANE_GATE * len(graph) + _LANE_COEFFICIENT * min(order, degree)
-    words = np.minimum(degrees + 1, order) @ degrees * bits / (degree + 1) / _WORD_BITS
+    words = np.minimum(degrees + 1, order) @ degrees * bits / (degree + 1) / CELL_BITS
     strategy = _cheapest_that_fits(
         "expansion",
         {"polynomials": work, "points": lanes * lane},
@@ -77,7 +76,7 @@ def series_work(graph: Graph, order: int, bits: int) -> Work:
 
     It is infinite if the graph divides, or if so many coefficients would not fit in memory.
     """
-    words = order * (1 + bits / _WORD_BITS)
+    words = order * (1 + bits / CELL_BITS)
     if graph.divides or len(graph) * words > settings().max_memory:
         return inf
     passes = min(order, _FAST_PRODUCT_PASSES)
@@ -111,8 +110,8 @@ def coefficients(powers: Powers, wanted: range) -> list[fmpq]:
     terms = sum(base.degree() for base, _ in bases)
     length = min(stop, 1 + sum(base.degree() * exponent for base, exponent in bases))
     sizes = [(base.height_bits() + log2(len(base)), exponent) for base, exponent in bases]
-    words = 1 + sum(size * exponent for size, exponent in sizes) / _WORD_BITS
-    step = _GATE + _WORD * words * (1 + sum(size for size, _ in sizes) / _WORD_BITS)
+    words = 1 + sum(size * exponent for size, exponent in sizes) / CELL_BITS
+    step = _GATE + _WORD * words * (1 + sum(size for size, _ in sizes) / CELL_BITS)
     levels = log2(len(bases) + 1)  # of the product tree, each about as much work as the last
     strategy = _cheapest_that_fits(
         "coefficients",
@@ -262,5 +261,5 @@ def _polynomial_work(
         else:  # a sum carries about every other time
             degrees[node], bits[node] = max(degrees[a], degrees[b]), max(bits[a], bits[b]) + 0.5
         length = min(degrees[node] + 1, order)
-        work += length * (_COEFFICIENT + passes * _WORD * bits[node] / _WORD_BITS)
+        work += length * (_COEFFICIENT + passes * _WORD * bits[node] / CELL_BITS)
     return work, degrees

@@ -1,12 +1,15 @@
 """Arithmetic on constants, done once so that a graph divides only where a variable does."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from flint import fmpq
 
 from circuits.ir.analyses import depends_on
 from circuits.ir.graph import Graph
 from circuits.ir.operations import CONST, DIV, MUL, OPERATIONS, VAR, is_gate
+from circuits.support.kernels import Array
 
 _SHORT_BITS = 1 << 12  # an operation on longer values takes tens of microseconds
 
@@ -40,7 +43,12 @@ def multiply_by_inverses(graph: Graph) -> Graph:
     if len(nodes) == 0:
         return graph
     divisors, which = np.unique(graph.left[graph.right[nodes]], return_inverse=True)
-    padded = graph.with_constants([1 / graph.constants[index] for index in divisors.tolist()])
+    return as_products(graph, nodes, [graph.constants[index] for index in divisors.tolist()], which)
+
+
+def as_products(graph: Graph, quotients: Array, divisors: Sequence[fmpq], which: Array) -> Graph:
+    """Replace each of `quotients` by a product, given that its divisor is `divisors[which[i]]`."""
+    padded = graph.with_constants([1 / divisor for divisor in divisors])
     op, right = padded.op.copy(), padded.right.copy()
-    op[nodes + len(divisors)], right[nodes + len(divisors)] = MUL, which
+    op[quotients + len(divisors)], right[quotients + len(divisors)] = MUL, which
     return replace(padded, op=op, right=right).select(padded.outputs)

@@ -11,8 +11,9 @@ from circuits.evaluation.exact import exact_values
 from circuits.evaluation.fold import fold
 from circuits.evaluation.modular import node_residues, primes, random_residues
 from circuits.ir.analyses import holds_variable
+from circuits.ir.folding import as_products
 from circuits.ir.graph import Graph
-from circuits.ir.operations import DIV, MUL, SYMBOLS, VAR
+from circuits.ir.operations import DIV, SYMBOLS, VAR
 from circuits.ir.variables import Parameter, VariableTable, default_values
 from circuits.properties.trials import TRIALS
 from circuits.support.errors import ComputationError, InputError
@@ -105,10 +106,7 @@ def _with_constant_divisors_inverted(graph: Graph) -> Graph:
         return graph
     divisors, which = np.unique(graph.right[quotients], return_inverse=True)
     values = exact_values(graph.select(divisors), [to_rational(0)] * graph.variable_count)
-    padded = graph.with_constants([1 / value for value in values])
-    op, right = padded.op.copy(), padded.right.copy()
-    op[quotients + len(values)], right[quotients + len(values)] = MUL, which
-    return replace(padded, op=op, right=right).select(padded.outputs)
+    return as_products(graph, quotients, values, which)
 
 
 def _formula(graph: Graph, table: VariableTable) -> str:

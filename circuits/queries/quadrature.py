@@ -95,7 +95,8 @@ def weight_balls(graph: Graph, literals: Literals, wanted: range) -> list[arb] |
 def _literals_in_t(literals: Literals) -> Graph:
     """As functions of t: x / (x + x̄) and x̄ / (x + x̄) for each pair, and then Π(x + x̄)."""
     builder = Builder(1)
-    shares, totals = [], []
+    shares: list[int] = []
+    totals = []
     for pair, count in literals.tally():
         one, zero, total = pair.nodes(builder, 1)
         shares += builder.gate(DIV, one, total), builder.gate(DIV, zero, total)

@@ -38,7 +38,7 @@ from circuits.support.errors import ComputationError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.rationals import nearest_float
-from circuits.support.settings import limit_error, random_source, settings
+from circuits.support.settings import CELL_BITS, limit_error, random_source, settings
 from circuits.support.vectors import WIDTH
 
 # Measured work: for a node in a sweep, for a step and a node's lane in floats, and for a prefix.
@@ -80,8 +80,8 @@ def sample(
     `graphs` all compute p. Exact sums use the first.
     """
     graph = graphs[0]
-    # A cell of the limit is granted 64 bits of samples, and each string takes one more.
-    if count * (graph.variable_count + 64) > 64 * settings().max_memory:
+    # Each bit of a sample counts as a bit of memory, and each string takes one more cell.
+    if count * (graph.variable_count + CELL_BITS) > CELL_BITS * settings().max_memory:
         raise limit_error("max_memory", "the samples need too many memory cells")
     needed = 0 if k is None else k - literals.shift
     costs, exhaustive = _costs(graphs, literals, needed, count)

@@ -13,6 +13,7 @@ import numpy as np
 from circuits.support.errors import InputError, LimitError, RealramError
 from circuits.support.wording import option, suggestion
 
+CELL_BITS = 64  # the unit of `max_memory`
 _declared: dict[str, int] = {}
 
 
@@ -117,7 +118,7 @@ def digest_of(*parts: object) -> int:
     state = sha256()
     for part in parts:
         if isinstance(part, np.ndarray) and not part.dtype.hasobject:
-            part = memoryview(np.ascontiguousarray(part))
+            part = np.ascontiguousarray(part).data
         elif isinstance(part, (list, tuple, np.ndarray)):
             part = digest_of(*part)
         if not isinstance(part, (bytes, memoryview)):

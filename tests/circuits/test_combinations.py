@@ -332,6 +332,24 @@ def test_torch(scene, takes_log):
                 assert flat == pytest.approx(slopes, rel=0, abs=3e-9 * largest + 1e-320)
 
 
+def test_jax(scene):
+    jax = pytest.importorskip("jax")
+    [point, *_], values = scene.points((0, 1, 0.5, 0.1)), scene.values
+    value = value_at(scene.table, point)
+    if value <= 0 or not scene.model.parameters:
+        return
+    with jax.enable_x64():
+        function, parameters = scene.model.to_jax(log=True)
+        result, found = jax.value_and_grad(function)(parameters, np.array(point, float))
+    slopes = [
+        nearest_float(value_at(table, point) / value) for table in scene.family.slopes(*values)
+    ]
+    assert float(result) == pytest.approx(logarithm(value), rel=1e-9, abs=1e-11)
+    if np.isfinite(largest := max(map(abs, slopes))):
+        flat = [float(found["a"]), float(found["b"][0])]
+        assert flat == pytest.approx(slopes, rel=0, abs=3e-9 * largest + 1e-300)
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_c_code(scene, tmp_path):
     if scene.model.semantics != "multilinear" or not isinstance(scene.model, Circuit):
@@ -351,3 +369,55 @@ def test_c_code(scene, tmp_path):
         for x, value in table.items():
             arrays = ((ctypes.c_double * len(each))(*each) for each in (x, values))
             assert function(*arrays) == pytest.approx(float(value), abs=1e-6 * size + 1e-300)
+
+
+def random_network(source, path):
+    """Write a Markov network. Returns each variable's count of states, and f by their states."""
+    sizes = source.choices([1, 2, 2, 3, 4], k=source.randint(1, 4))
+    variables = range(len(sizes))
+    scopes = [source.sample(variables, source.randint(1, len(sizes))) for _ in variables]
+    entries = source.choice([["0", "1", "1", "0.3", "2.5"], ["1e-200", "7e150", "1", "0.3"]])
+    tables = [
+        {key: source.choice(entries) for key in product(*(range(sizes[v]) for v in scope))}
+        for scope in scopes
+    ]
+    lists = [sizes, scopes, *scopes, *(table.values() for table in tables)]
+    lines = (f"{len(it)} {'' if it is scopes else ' '.join(map(str, it))}\n" for it in lists)
+    path.write_text("MARKOV\n" + "".join(lines))
+    factors = list(zip(scopes, tables, strict=True))
+    return sizes, {
+        x: prod(Fraction(table[tuple(x[v] for v in scope)]) for scope, table in factors)
+        for x in product(*map(range, sizes))
+    }
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_evidence_by_state(seed, tmp_path):
+    source, path = random.Random(seed), tmp_path / "model.uai"
+    sizes, table = random_network(source, path)
+    observed, weighted = source.choices(range(len(sizes)), k=2)
+    state, favoured = source.randrange(sizes[observed]), source.randrange(sizes[weighted])
+    given, weights = {str(observed): str(state)}, {str(weighted): {str(favoured): 5}}
+    circuits.load(path).save(saved := tmp_path / source.choice(["model.json", "model.circuit"]))
+    model = circuits.load(saved)
+    kept = {x: value for x, value in table.items() if x[observed] == state}
+    total = sum(kept.values())
+    tilted = sum(value * (5 if x[weighted] == favoured else 1) for x, value in kept.items())
+    assert model.mar(given=given, weights=weights) == tilted
+    assert circuits.load(path, given=given).mar(weights=weights) == tilted
+    if total == 0:
+        with pytest.raises(ComputationError, match="zero"):
+            circuits.network_marginals(path, given=given)
+        return
+    expected = [0] * len(model.variables)
+    for x, value in kept.items():
+        for variable, own in enumerate(x):
+            index, bit = model.states[str(variable)][str(own)]
+            expected[index] += bit * value / total
+    exact = model.marginals(given=given).values()
+    assert agree(exact, model.marginals(given=given, float=True).values(), expected)
+    assert agree(exact, circuits.network_marginals(path, given=given).values(), expected)
+    chance = logarithm(total / sum(table.values()))
+    assert model.loglik([given]) == pytest.approx([chance], rel=1e-9, abs=1e-11)
+    for states in model.sample(20, given=given).states:
+        assert kept[tuple(map(int, states.values()))] > 0
