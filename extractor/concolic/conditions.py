@@ -1,8 +1,10 @@
 """What path conditions say about the way that a program looks at its variables."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from flint import fmpq
@@ -134,6 +136,7 @@ class Reached:
         self._relations: dict[int, Array] = {}  # of the first run with each graph
         self._stored: set[Place] = set()
         self._outcomes: set[tuple[Place, int]] = _outcomes(base)  # of the base, and at corners
+        self._runs: list[tuple[Sequence[Place], Array, Array, int]] = []
         self.add(base)
 
     def add(self, trace: Trace) -> None:
@@ -142,6 +145,7 @@ class Reached:
         self.has_other_results = (
             self.has_other_results or graph.select(graph.output).digest != self._result
         )
+        self._runs.append((trace.places, trace.sites, trace.relations, graph.digest))
         first = self._relations.setdefault(graph.digest, trace.relations)
         changed = np.unique(trace.sites[first != trace.relations])
         self._stored.update(trace.places[site] for site in changed.tolist())
@@ -157,6 +161,16 @@ class Reached:
         """
         counts = Counter(place for place, _ in self._outcomes)
         return any(counts[place] > 1 for place in self._stored)
+
+    @property
+    def uses_stored_outcomes(self) -> bool:
+        """Whether two runs computed differently, though only stored outcomes set them apart."""
+        paths = set()
+        for places, sites, relations, digest in self._runs:
+            stored = [site for site in np.unique(sites).tolist() if places[site] in self._stored]
+            paths.add((relations[~np.isin(sites, stored)].tobytes(), digest))
+        # In sorted order, a path that begins any other also begins the next one.
+        return any(b.startswith(a) and p != q for (a, p), (b, q) in pairwise(sorted(paths)))
 
 
 def _outcomes(trace: Trace) -> set[tuple[Place, int]]:

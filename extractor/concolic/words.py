@@ -6,7 +6,7 @@ far the two sides of each word comparison move, and solve the subset-sum problem
 meet. The difference of the two sides is Korel's (1990) branch distance.
 """
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -15,51 +15,97 @@ import numpy as np
 from circuits.support.cost import Budget, Work
 from circuits.support.rationals import Point
 from extractor.concolic.points import BITS, moved, random_corners
+from realram.errors import Place
 from realram.trace import WordTest
 
 _STARTS = 8  # the extreme corners, and two more; from one of them a comparison is mostly reached
+_VISITS = 4  # one visit to `k == 5` says little of what follows it, as in `k == 5 and m == 31`
 _TABLE_BITS = 1 << 28  # the table of subset sums then takes 32 MB and some milliseconds
 _WORD = 1 << 64
 
 
-def corners_with_new_outcomes(
-    word_tests: Callable[[Point], Sequence[WordTest]],
-    count: int,
-    run_work: Work,
-    budget: Budget,
-    source: np.random.Generator,
-) -> Iterator[Point]:
-    """Corners at which some comparison of words has an outcome that it had at no earlier one."""
-    seen: set[tuple[int, bool]] = set()
-    found: list[Point] = []
+class WordSearch:
+    """Plain runs at corners of `count` variables, and what their comparisons of words have done.
 
-    def observe(corner: Point) -> dict[int, WordTest]:
-        budget.spend(run_work)
-        tests = word_tests(corner)
-        outcomes = {(test.row, True) for test in tests if test.held}
-        outcomes |= {(test.row, False) for test in tests if test.failed}
-        if not outcomes <= seen:
-            seen.update(outcomes)
-            found.append(corner)
-        return {test.row: test for test in tests}
+    `word_tests` makes one such run, which costs `run_work`.
+    """
 
-    starts = deque(islice(random_corners(count, source), _STARTS))
-    while starts and budget.left > count * run_work:
-        start = starts.popleft()
-        if not (tests := observe(start)):
-            continue
-        flipped = [observe(moved(start, index, 1 - start[index])) for index in range(count)]
+    def __init__(
+        self,
+        word_tests: Callable[[Point], Sequence[WordTest]],
+        count: int,
+        run_work: Work,
+        budget: Budget,
+    ) -> None:
+        self._word_tests, self._count = word_tests, count
+        self._run_work, self._budget = run_work, budget
+        self._visits: Counter[tuple[int, bool]] = Counter()  # by row and outcome
+        self._distances: dict[int, set[int]] = defaultdict(set)  # by row
+        self._tests: dict[int, WordTest] = {}
+        self._found: list[Point] = []  # corners with a new outcome, not yet handed out
+
+    def corners(self, source: np.random.Generator) -> Iterator[Point]:
+        """Corners at which some comparison has an outcome that it had at few earlier ones."""
+        starts = deque(islice(random_corners(self._count, source), _STARTS))
+        for start in starts:  # whatever the budget, these show which words follow the bits
+            self._observe(start)
+        while True:
+            yield from self._found
+            self._found.clear()
+            if not starts or self._budget.left <= self._count * self._run_work:
+                return
+            yield from self._steer_from(starts.popleft(), source)
+            # Behind a new outcome there may be more comparisons.
+            starts.extendleft(self._found)
+
+    def unflipped(self, steps: int) -> Place | None:
+        """A comparison whose operands depend on the corner, but which always came out one way.
+
+        The other outcome leads to code that no run has checked. An inequality is left out if its
+        operands vary by less than the `steps` of a run. It then mostly bounds a loop's index, and
+        a threshold on a count would have been crossed at the extreme corners.
+        """
+        for row, test in self._tests.items():
+            spread = max(self._distances[row]) - min(self._distances[row])
+            if not self._least_visits(row) and spread > (0 if test.is_equality else steps):
+                return test.place
+        return None
+
+    def _least_visits(self, row: int) -> int:
+        return min(self._visits[row, True], self._visits[row, False])
+
+    def _steer_from(self, start: Point, source: np.random.Generator) -> Iterator[Point]:
+        """Aim at each comparison's rarer outcome, and give the corners that reach one again."""
+        if not (tests := self._observe(start, counts=False)):
+            return
+        # In a fixed order, equal moves would lead to the same corner from every start.
+        order = source.permutation(self._count).tolist()
+        flipped = [self._observe(moved(start, i, 1 - start[i]), counts=False) for i in order]
         for row, test in tests.items():
             distance = test.left - test.right
             # A flip after which the comparison is not reached is of no use for it.
             moves = [t[row].left - t[row].right - distance if row in t else 0 for t in flipped]
-            for flips in _closing_flips(distance, moves):
-                if budget.left > 0 and not {(row, True), (row, False)} <= seen:
-                    observe(tuple(BITS[(t == 1) != (i in flips)] for i, t in enumerate(start)))
-        yield from found
-        # Behind a new outcome there may be more comparisons.
-        starts.extendleft(corner for corner in found if corner != start)
-        found.clear()
+            for positions in _closing_flips(distance, moves):
+                flips = {order[position] for position in positions}
+                if self._budget.left > 0 and (visits := self._least_visits(row)) < _VISITS:
+                    corner = tuple(BITS[(t == 1) != (i in flips)] for i, t in enumerate(start))
+                    self._observe(corner)
+                    if 0 < visits < self._least_visits(row):
+                        yield corner
+
+    def _observe(self, corner: Point, counts: bool = True) -> dict[int, WordTest]:
+        """Run at the corner. Unless it `counts`, only a first visit to an outcome is counted."""
+        self._budget.spend(self._run_work)
+        tests = {test.row: test for test in self._word_tests(corner)}
+        outcomes = {(row, True) for row, test in tests.items() if test.held}
+        outcomes |= {(row, False) for row, test in tests.items() if test.failed}
+        if new := outcomes - self._visits.keys():
+            self._found.append(corner)
+        self._visits.update(outcomes if counts else new)
+        self._tests |= tests
+        for row, test in tests.items():
+            self._distances[row].add(test.left - test.right)
+        return tests
 
 
 def _closing_flips(distance: int, moves: list[int]) -> Iterator[set[int]]:

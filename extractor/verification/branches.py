@@ -10,7 +10,9 @@ import numpy as np
 from flint import fmpq
 
 from circuits.evaluation.exact import exact_values
+from circuits.ir.analyses import holds_variable
 from circuits.ir.graph import Graph
+from circuits.ir.operations import is_gate
 from circuits.properties.identity import identical
 from circuits.support.cost import Budget
 from circuits.support.errors import ComputationError
@@ -32,6 +34,7 @@ _LISTED_FAULTS = 8  # more would bury the verdict
 # Steps of 2^-4 down to 2^-131072. The loop ends at the first one that shows a difference.
 _STEP_BITS = [4 << doubling for doubling in range(16)]
 _BAND_BITS = 1100  # a step of 2^-1100 stays within any tolerance that a float64 can hold
+_BAND_MARGIN = 128  # bits, for the slope of the value that a tolerance bounds
 _BAND_TRIES = 2  # for each comparison in the source; more found nothing further in the mutants
 
 
@@ -56,6 +59,17 @@ class Findings:
 
 def _fault_key(model: ModelUnderTest, run: Run) -> object:
     return model.number, run.cut_off or getattr(run.fault, "place", None)
+
+
+def _band_bits(graph: Graph) -> int:
+    """A step of 2^-bits stays within the graph's tolerances. A shorter one makes a faster run.
+
+    A tolerance is a constant, or a product of two. One that gates compute may be of any size.
+    """
+    if (is_gate(graph.op) & ~holds_variable(graph)).any():
+        return _BAND_BITS
+    exponents = (abs(c.p.bit_length() - c.q.bit_length()) for c in graph.constants)
+    return min(_BAND_BITS, _BAND_MARGIN + 2 * int(max(exponents, default=0)))
 
 
 class BranchChecker(Findings):
@@ -168,9 +182,7 @@ class BranchChecker(Findings):
         expected = run.fingerprints_of(self.graph).here[0]
         if not np.isnan(expected).all():
             return differ(run.fingerprints.here[0], expected)
-        if run.point not in self._probabilities:
-            # A rescaled recurrence gives up when its scale is zero, which is right for
-            # probabilities. It is not asked to be right for parameters that are none.
+        if self._is_excused(run):
             return False
         try:
             base = self._smallest.point
@@ -179,6 +191,27 @@ class BranchChecker(Findings):
             self.notes.append("a shortcut at a pole of the traced branch was too costly to check")
             return False
         return limit is not None and differ(run.fingerprints.here[0], limit)
+
+    def _is_excused(self, run: Run) -> bool:
+        """Whether a run at a pole has a tie only because some probability is outside [0, 1].
+
+        A rescaled recurrence gives up when its scale is zero. That is right for probabilities, but
+        not where weights of both signs cancel. So each parameter that is out of range is moved to a
+        random value in it. If every tie survives, the branch does not hang on those parameters, and
+        gets no excuse. The ties of a traced branch are equations that the program requires.
+        """
+        if run.point in self._probabilities:
+            return False
+        others = random_point(len(run.point), random_source("probabilities"))
+        triples = zip(run.point, self._probabilities.clamp(run.point), others, strict=True)
+        point = tuple(t if t == clamped else other for t, clamped, other in triples)
+        broken = run.ties & ~Run(point, run.trace, salt=run.salt).ties
+        required = {
+            place_of(trace, condition)
+            for trace in self.traces
+            for condition in np.flatnonzero(Run(trace.point, trace).ties).tolist()
+        }
+        return any(place_of(run.branch, i) not in required for i in np.flatnonzero(broken).tolist())
 
     def _step_aside(self, model: ModelUnderTest, run: Run) -> None:
         """The branch is another function, which agrees at this point. Try the points beside it.
@@ -192,7 +225,7 @@ class BranchChecker(Findings):
         elif has_inequalities(self.base(model)):
             key = model.number, place_of(trace, len(trace.relations) - 1)
             self._bands[key] += 1
-            steps = [_BAND_BITS] * (self._bands[key] <= _BAND_TRIES)
+            steps = [_band_bits(self.base(model).graph)] if self._bands[key] <= _BAND_TRIES else []
         else:
             return
         for bits in steps:

@@ -30,10 +30,10 @@ from circuits.support.settings import digest_of, random_source
 from extractor.concolic.conditions import CornerConditions, has_comparisons
 from extractor.concolic.points import BITS, corner_number, random_corners
 from extractor.concolic.runs import PRIMES, tracing_work
-from extractor.concolic.words import corners_with_new_outcomes
+from extractor.concolic.words import WordSearch
 from extractor.verification.branches import BranchChecker
 from extractor.verification.subjects import GraphAlgorithm, ModelUnderTest
-from realram.errors import Fault
+from realram.errors import Fault, Place, SourceError
 from realram.trace import WordTest
 
 # Every query on a program that compares may wait this long, to be sure of its answer.
@@ -48,10 +48,14 @@ Table = list[Any]  # for each corner an fmpq, a rounded float, or None at a faul
 
 
 class Coverage(NamedTuple):
-    """Whether every corner was checked, and whether the program faults at some of them."""
+    """Whether every corner was checked, and whether the program faults at some of them.
+
+    `unflipped` is a comparison of words that depends on the corner, and only had one outcome.
+    """
 
     is_complete: bool
     has_faults: bool = False
+    unflipped: Place | None = None
 
 
 def check_every_corner(checker: BranchChecker, model: ModelUnderTest) -> Coverage:
@@ -80,9 +84,11 @@ def check_many_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverag
     with progress("Checking the corners"):
         if may_merge and corners.compare_extension():
             return Coverage(True)
-        if is_suspect or conditions.reads_bits:
-            corners.steer(_STEERING_WORK)
-    return Coverage(False, corners.has_faults)
+        unflipped = corners.steer(_STEERING_WORK) if is_suspect or conditions.reads_bits else None
+        # Only the extension can still show that the unseen outcome does no harm.
+        if unflipped and not may_merge and not checker.witness and corners.compare_extension():
+            return Coverage(True)
+    return Coverage(False, corners.has_faults, unflipped)
 
 
 def corner_table(model: ModelUnderTest, budget: Work) -> Table | None:
@@ -154,6 +160,8 @@ class _Corners:
             for corner in self.model.corners_at(fault):
                 self.check(corner)
             return False
+        except SourceError:  # a function that does not suit the cube may still compute p
+            return False
         if extension is None:
             return False
         pair = extension.bound(self.defaults), self.graph
@@ -164,8 +172,11 @@ class _Corners:
         self.check(differing_corner(*pair))
         return False
 
-    def steer(self, work: Work) -> None:
-        """Check corners with each number of ones, and those where words take another turn."""
+    def steer(self, work: Work) -> Place | None:
+        """Check corners with each number of ones, and those where words take another turn.
+
+        The result is a comparison of words that could not be steered to its other outcome.
+        """
         source = random_source("sampled corners")
         samples = min(self.count + 7, int(work / 2 / self.run_work))
 
@@ -174,12 +185,11 @@ class _Corners:
                 return self.model.word_tests(corner + self.defaults)
 
         plain_work = self.run_work / 4  # a plain run builds no trace
-        corners = chain(
-            islice(random_corners(self.count, source), samples),
-            corners_with_new_outcomes(word_tests, self.count, plain_work, Budget(work), source),
-        )
+        words = WordSearch(word_tests, self.count, plain_work, Budget(work))
+        corners = chain(islice(random_corners(self.count, source), samples), words.corners(source))
         while not self.checker.witness and (corner := next(corners, None)) is not None:
             self.check(corner)
+        return words.unflipped(self.checker.base(self.model).steps)
 
 
 def _suspects(table: Table, graph: Graph) -> tuple[list[int], int] | None:

@@ -116,10 +116,18 @@ def _doubt(checker: BranchChecker, model: ModelUnderTest, coverage: Coverage) ->
     if (ignored := conditions.ignored_variable) is not None:
         name = model.variables[ignored]
         return f"{model.name} tests {name}, its traced result does not use {name}, and {unchecked}"
+    if place := coverage.unflipped:
+        return (
+            f"{model.name} compares words that depend on its variables at {place}, "
+            f"only one outcome was reached, and {unchecked}"
+        )
     reached = checker.reached[model.number]
     # A test of bits that leads to a fault is a `require`, and has no other use.
     only_reads_bits = conditions.has_only_bit_tests and not coverage.has_faults
-    if not reached.has_other_results and (only_reads_bits or reached.stores_outcomes):
+    is_unused = not reached.has_other_results and (only_reads_bits or reached.stores_outcomes)
+    # A right shortcut gives other results too, but says nothing of what the stored outcomes do.
+    is_hidden = conditions.has_only_bit_tests and reached.stores_outcomes
+    if is_unused or (is_hidden and not reached.uses_stored_outcomes):
         return (
             f"{model.name} tests its variables, no branch that uses the outcomes was reached, "
             f"and {unchecked}"

@@ -129,6 +129,43 @@ def test_right_shortcuts_are_covered_at_any_size(body):
     assert (verification.verdict, verification.every_corner) == ("tested", True)
 
 
+def skipping(step, end):
+    return f"""word k; word m; real s; real p = 1
+for i in 0..n {{
+  if x[i] == 0 {{ continue }}
+  p *= 1 + (i + 1) * x[i]
+  {step}
+}}
+{end}
+return p"""
+
+
+@pytest.mark.parametrize(
+    ("step", "condition"),
+    [
+        ("m = (m * 31 + i) % 1000003", "m == 4242"),
+        ("m = (m * 31 + i) % 1000003", "m > 1000000"),
+        ("k += 1; m += i * i * i", "k == 5 and m == 1 + 27 + 1000 + 8000 + 9261"),
+        ("if x[i] == 1 { s += i * i * i }", "s == 1 + 27 + 1000 + 8000 + 9261"),
+    ],
+)
+def test_a_right_shortcut_does_not_hide_a_counter(step, condition):
+    assert not verify(on(40, skipping(step, f"if {condition} {{ return 0 }}"))).passed
+
+
+@pytest.mark.parametrize(
+    ("step", "end"),
+    [
+        ("k += 1", "if k == 0 { return 1 }"),
+        ("k += 1", "if k == n + 1 { return 0 }"),
+        ("m = (m * 31 + i) % 1000003", ""),
+        ("for j in 0..i + 1 { k += 1 }", 'require k <= n * n, "room"'),
+    ],
+)
+def test_a_harmless_counter_passes(step, end):
+    assert verify(on(40, skipping(step, end))).passed
+
+
 def test_the_verdict_says_whether_every_corner_was_checked():
     small, large = (verify(realram.load("dpp").bind(n=n), domain="unit") for n in (5, 24))
     assert ", every corner checked" in small.summary

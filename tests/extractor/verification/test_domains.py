@@ -71,6 +71,19 @@ def test_a_rescaled_recurrence_is_right_for_probabilities_only():
     assert (model.mar(), other.mar("1111")) == (1, Fraction(1, 32))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if x[0] == 0 { if w > 1 { return 7 }; return w }\nreturn (w * x[0]) / x[0]",
+        "if x[0] == 1 { if w < -3 { return 0 }; return w }\nreturn w * (1 - x[0]) / (1 - x[0])",
+        "if 3 * w == 1 { return 0 }\nreturn (3 * w - 1) * x[0] / (3 * w - 1)",
+        "if abs(w - 2) < 1e-9 { return 0 }\nreturn (w - 2) * x[0] / (w - 2)",
+    ],
+)
+def test_a_zero_divisor_excuses_no_probability_and_no_open_set_of_parameters(body):
+    assert verify(on(1, body), free=["w"], domain="unit").verdict == "refuted"
+
+
 @pytest.mark.parametrize("domain", ["all", "unit"])
 @pytest.mark.parametrize(
     "body",
