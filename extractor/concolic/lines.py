@@ -31,6 +31,15 @@ _LINE_SHARE = 1 / 16  # of the budget that is left, so that one hard line cannot
 _VALUE_BITS, _FACTORED_BITS, _ISOLATED_BITS = 1 << 16, 1 << 15, 1 << 12
 _NEWTON_STEPS = 6  # four take 50 correct bits past CLOSE_BITS, and two are for a poor start
 
+# Rough estimates of work. They only decide how a budget is shared, and never what is a refutation.
+_CALL_WORK, _INPUT_WORK = 40, 1 / 8  # to start an exact evaluation, and to hand it one input
+_SHORT_NODE_WORK = 1 / 2  # a node of a short graph
+_LONG_CALL_WORK, _LONG_NODE_WORK = 300, 1 / 50  # a long graph costs more to start, and less a node
+_NODE_BIT_WORK = 1 / 50_000  # every node is charged for each bit of the longest value
+_NODES_PER_CONSTANT = 20  # a constant is a fraction, which costs more to convert than a gate to do
+_OUTPUT_BIT_WORK, _MOST_BITS_PER_NODE = 1 / 2, 50  # turning the outputs into fractions
+_TERM_WORK, _TERM_BIT_WORK = 2, 1 / 200  # a sample is divided once by each term of a fit
+
 Cell = tuple[fmpq, fmpq]  # an open interval
 
 
@@ -132,17 +141,15 @@ class Thiele:
 
 
 def sampling_work(graph: Graph) -> Work:
-    """The work of one exact value, before its length is known. The factors are measured."""
-    return 40 + graph.input_count / 8 + min(len(graph) / 2, 300 + len(graph) / 50)
+    """The work of one exact value, before its length is known."""
+    nodes = min(_SHORT_NODE_WORK * len(graph), _LONG_CALL_WORK + _LONG_NODE_WORK * len(graph))
+    return _CALL_WORK + _INPUT_WORK * graph.input_count + nodes
 
 
 def sample(graph: Graph, point: Point, budget: Budget) -> list[fmpq]:
-    """The exact outputs. Raises ComputationError at a pole, and where the values are too long.
-
-    The work that is charged, here and in the walks, is fitted to measured times.
-    """
+    """The exact outputs. Raises ComputationError at a pole, and where the values are too long."""
     budget.spend(sampling_work(graph))
-    bit_work = (len(graph) + 20 * len(graph.constants)) / 50_000
+    bit_work = _NODE_BIT_WORK * (len(graph) + _NODES_PER_CONSTANT * len(graph.constants))
     try:
         with tightened(max_bits=_VALUE_BITS):
             values = exact_values(graph, point)
@@ -150,7 +157,8 @@ def sample(graph: Graph, point: Point, budget: Budget) -> list[fmpq]:
         budget.spend(_VALUE_BITS * bit_work)
         raise
     bits = [value.height_bits() for value in values]
-    budget.spend(max(bits) * bit_work + min(sum(bits), 50 * len(graph)) / 2)
+    output_bits = min(sum(bits), _MOST_BITS_PER_NODE * len(graph))
+    budget.spend(max(bits) * bit_work + _OUTPUT_BIT_WORK * output_bits)
     return values
 
 
@@ -163,13 +171,14 @@ def restrict(
     """
     fits = [Thiele() for _ in graph.outputs]
     floor = budget.left * (1 - _LINE_SHARE)
+    # A quotient of this degree has 2·degree + 1 free coefficients, and one more sample confirms it.
     for count, t in enumerate(_nodes(settings().seed)[: 2 * degree + 2]):
         if all(fit.found for fit in fits) or (count >= _FREE_SAMPLES and budget.left < floor):
             break
         for fit, value in zip(fits, sample(graph, moved(point, index, t), budget), strict=True):
             if not fit.found:
                 fit.add(t, value)
-                budget.spend(count * (2 + fit.terms[-1][1].height_bits() / 200))
+                budget.spend(count * (_TERM_WORK + _TERM_BIT_WORK * fit.terms[-1][1].height_bits()))
     return [fit.ratio() if fit.found else None for fit in fits]
 
 
@@ -212,8 +221,11 @@ class Line:
         self.target, self.bounds, self.guards = target, bounds, guards
         self._constraints = bounds + guards
         self.roots = real_roots(target.numerator)
+        # A wall is a place on the line where a constraint may change its outcome.
         self._walls = [
-            (root, each) for each in self._constraints for root in real_roots(each.function[0])
+            (root, each)
+            for each in self._constraints
+            for root in real_roots(each.function.numerator)
         ]
         functions = [target, *(each.function for each in self._constraints)]
         poles = [root for function in functions for root in real_roots(function.denominator)]

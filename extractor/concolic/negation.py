@@ -5,6 +5,8 @@ line will do, the walk goes as near to a solution as the earlier conditions allo
 that stops it, and goes on with the next input. So it solves systems of equations one at a time,
 and follows a thin region along its wall. A walk that fails ends at a random place that it has
 passed, from which the next one may do better.
+
+The condition to be negated is called the target, and the earlier ones are its guards.
 """
 
 from collections import deque
@@ -46,6 +48,14 @@ _GUARD_DEGREE = 3  # a guard of higher degree is ignored: the run will show whet
 _ANCHORS = [*map(fmpq, (0, 1, -1, 2, -2, 64, -64))]
 _HALVINGS = 80
 _BISECTION_SHARE = 1 / 16  # of the budget that is left, as for one line
+
+# Rough estimates of work, which only decide how a budget is shared. The first of each group is for
+# the calls in Python, and the others are for what grows.
+_START_WORK, _START_NODE_WORK = 100, 1 / 50  # cutting the conditions out of a trace
+_GUARDS_WORK, _GUARDS_NODE_WORK = 200, 1 / 15  # one modular run, to see which guards move
+_CHART_WORK, _CHART_NODE_WORK, _CHART_CONSTANT_WORK = 600, 1 / 4, 3  # rebuilding the chart's graph
+_LINE_WORK, _PAIR_WORK = 100, 4  # each function on a line is tried at the roots of each other
+_COEFFICIENT_BITS = 500  # a coefficient of this length counts as two short ones
 
 
 class Origin(Enum):
@@ -92,7 +102,7 @@ class Walk:
         self.fresh_starts: list[tuple[Chart, int, fmpq]] = []
         self.round_values = deque(_ROUND_IN_UNIT if box.bounded else _ROUND)
         self.is_on_curve = self.has_bisected = False
-        budget.spend(100 + len(trace.graph) / 50)
+        budget.spend(_START_WORK + _START_NODE_WORK * len(trace.graph))
 
     def __iter__(self) -> Iterator[list[Candidate]]:
         with suppress(ComputationError):  # at a pole, or where values are too long, the walk ends
@@ -107,14 +117,15 @@ class Walk:
                 else:
                     constraints = self._constraints(index, _GUARD_BITS // function.bits)
                     functions = [function, *(c.function for part in constraints for c in part)]
-                    size = sum((1 + f.degree) * (1 + f.bits / 500) for f in functions)
-                    self.budget.spend(100 + 4 * size**2)
+                    size = sum((1 + f.degree) * (1 + f.bits / _COEFFICIENT_BITS) for f in functions)
+                    self.budget.spend(_LINE_WORK + _PAIR_WORK * size**2)
                     yield from self._step(index, Line(function, *constraints))
             if self.fresh_starts:
                 chart, index, t = self.fresh_starts[self.source.integers(len(self.fresh_starts))]
                 yield [Candidate(chart.lift(moved(chart.point, index, t)))]
 
     def _inputs(self) -> deque[int]:
+        """The inputs of the target, in random order."""
         return deque(self.source.permutation(self.chart.variables_of(self.target)).tolist())
 
     def _constraints(self, index: int, room: int) -> tuple[list[Constraint], list[Constraint]]:
@@ -126,11 +137,12 @@ class Walk:
         bounded = {output for output, each in solved if each in self.box.bounded}
         if not room or not (bounded or self.is_guard.any()):
             return bounds, []
-        self.budget.spend(200 + len(chart.point) + len(chart.graph) / 15)
+        self.budget.spend(_GUARDS_WORK + len(chart.point) + _GUARDS_NODE_WORK * len(chart.graph))
         moving = chart.moved_by(index)
         outputs = [i for i in moving if i < self.target and self.is_guard[i]]
         # The first guards are often a program's requirements, and the last ones enclose the target.
-        del outputs[room // 3 : max(0, len(outputs) - room + room // 3)]
+        first = room // 3
+        del outputs[first : max(0, len(outputs) - (room - first))]
         outputs += [i for i in moving if i in bounded][-room:]
         functions = restrict(chart.part(outputs), chart.point, index, self.budget, _GUARD_DEGREE)
         guards = []
@@ -145,6 +157,7 @@ class Walk:
         return Candidate(self.chart.lift(moved(self.chart.point, index, t)), origin)
 
     def _step(self, index: int, line: Line) -> Iterator[list[Candidate]]:
+        """Give the line's solutions that keep every guard. If there are none, move nearer."""
         solutions = line.solutions(self.wanted, self.source)
         reached = [stop for stop in solutions if line.allows(stop[0])]
         if reached and self.wanted != Relation.ZERO:
@@ -199,7 +212,8 @@ class Walk:
         else:
             return
         self.waiting = self._inputs()
-        self.budget.spend(600 + len(self.chart.graph) / 4 + 3 * len(self.chart.graph.constants))
+        nodes, constants = len(self.chart.graph), len(self.chart.graph.constants)
+        self.budget.spend(_CHART_WORK + _CHART_NODE_WORK * nodes + _CHART_CONSTANT_WORK * constants)
 
     def _bisect(self, index: int) -> list[Candidate]:
         """Where the degree is too high to fit, close in on a change of the target's sign."""

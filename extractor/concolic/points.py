@@ -10,6 +10,7 @@ from flint import fmpq
 from circuits.support.rationals import Point
 
 BITS = fmpq(0), fmpq(1)
+EXTREME_CORNERS = 6  # `random_corners` begins with those of at most two ones, or two zeros
 _FAR = fmpq(1 << 200)  # beyond the bounds that people write, such as 1e30
 _MIXED_ROUNDS = 10  # negating conditions finds more than further random mixtures would
 

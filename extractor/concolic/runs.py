@@ -34,6 +34,11 @@ NEGLIGIBLE = fmpq(1, 1 << CLOSE_BITS // 2)
 _SPARE_STEPS, _SPARE_GATES, _SPARE_BITS = 100_000_000, 100_000, 1 << 20
 _LONGER = 16
 
+# The work of a traced run and its check. It is only used to share out budgets, so it may be rough.
+_RUN_WORK, _INPUT_WORK = 800, 5  # starting a run and drawing its primes; converting one coordinate
+_NODE_WORK, _STEP_WORK = 1 / 8, 1 / 200  # nodes and machine steps are handled in compiled loops
+_CONSTANT_WORK, _CONDITION_WORK = 1, 2  # constants and conditions also pass through Python
+
 
 class Traceable(Protocol):
     def trace(self, point: Sequence[fmpq], zeros: Sequence[int] = ()) -> Trace: ...
@@ -170,9 +175,10 @@ class Runner:
 
 
 def tracing_work(trace: Trace) -> Work:
-    """The work of tracing this branch and checking it. The factors are fitted to measured runs."""
-    size = len(trace.graph) / 8 + len(trace.graph.constants) + 2 * len(trace.relations)
-    return 800 + 5 * len(trace.point) + size + trace.effort / 200
+    """The work of tracing this branch and checking it."""
+    size = _NODE_WORK * len(trace.graph) + _CONSTANT_WORK * len(trace.graph.constants)
+    size += _CONDITION_WORK * len(trace.relations)
+    return _RUN_WORK + _INPUT_WORK * len(trace.point) + size + _STEP_WORK * trace.effort
 
 
 def tightened(**limits: int) -> AbstractContextManager[None]:

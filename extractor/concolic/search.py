@@ -46,6 +46,11 @@ _ATTEMPTS, _UNSEEN_ATTEMPTS = 3, 16  # walks towards one path; more if its outco
 _UNSEEN_SHARE = 4  # an outcome that was never seen gets this many times the work of another
 _OVERDRAFT = 4  # budgets that may be spent to give each comparison in the source a first try
 _CUT_OFF_WORK = 0.2 * SECOND  # about what a run takes to reach the limits that cut it off
+_CUT_OFF_SHARE = 1 / 16  # the least part of the effort that such a run takes, so there are few
+# Rough estimates of the search's own bookkeeping, so that one which runs nothing still ends.
+_TURN_WORK, _QUEUE_WORK = 20, 1 / 2  # picking the next goal, and looking at one goal for that
+_CANDIDATE_WORK = 100  # clamping and hashing a point, besides one unit for each coordinate
+_EXPANSION_WORK, _GOAL_WORK = 100, 10  # sorting a run's conditions, and queuing those of one goal
 
 
 class Effort(NamedTuple):
@@ -105,7 +110,7 @@ class Search:
         while goal := self._next_goal():
             tasks, before = self._tasks[goal], self.budget.left
             task, most = tasks.popleft(), self._most[goal]
-            self.budget.spend(20 + len(self._tasks) / 2)
+            self.budget.spend(_TURN_WORK + _QUEUE_WORK * len(self._tasks))
             if (candidates := next(task, None)) is not None:
                 # A task that found nothing goes on at once, and one that did waits its turn.
                 tasks.insert(len(tasks) if candidates else 0, task)
@@ -139,6 +144,7 @@ class Search:
                 yield variables + next(others)
 
     def _next_goal(self) -> Goal | None:
+        """The goal with the least work so far. Past the effort, only untried ones get a turn."""
         goals = list(self._tasks) if self.budget.left > 0 else []
         spent = self.effort.work * _OVERDRAFT - self.budget.left
         if spent > (self.effort.seen if self._unseen <= self._divisors else self.effort.work):
@@ -154,14 +160,14 @@ class Search:
 
     def _run(self, candidate: Candidate) -> Iterator[Run]:
         point = self._box.clamp(candidate.point)
-        self.budget.spend(100 + len(point))
+        self.budget.spend(_CANDIDATE_WORK + len(point))
         if (key := digest_of(point)) in self._points:
             return
         self._points.add(key)
         is_irrational = candidate.origin == Origin.IRRATIONAL
         run = self._runner.near(point) if is_irrational else self._runner.at(point)
         if run.cut_off or run.trace is None:
-            self.budget.spend(max(_CUT_OFF_WORK, self.effort.work / 16))
+            self.budget.spend(max(_CUT_OFF_WORK, _CUT_OFF_SHARE * self.effort.work))
         else:
             self.budget.spend(tracing_work(run.trace))
             if not run.irrational:
@@ -182,7 +188,7 @@ class Search:
             return
         self._paths.update(paths.tolist())
         found = _conditions_by_goal(run, outcomes)
-        self.budget.spend(100 + 10 * len(found))
+        self.budget.spend(_EXPANSION_WORK + _GOAL_WORK * len(found))
         tallies = {(goal, len(group)) for goal, group in found.items()}
         is_urgent = origin != Origin.SPECIAL and not tallies <= self._tallies
         self._tallies |= tallies

@@ -76,11 +76,11 @@ class WordSearch:
 
     def _steer_from(self, start: Point, source: np.random.Generator) -> Iterator[Point]:
         """Aim at each comparison's rarer outcome, and give the corners that reach one again."""
-        if not (tests := self._observe(start, counts=False)):
+        if not (tests := self._observe(start, is_aimed=False)):
             return
         # In a fixed order, equal moves would lead to the same corner from every start.
         order = source.permutation(self._count).tolist()
-        flipped = [self._observe(moved(start, i, 1 - start[i]), counts=False) for i in order]
+        flipped = [self._observe(moved(start, i, 1 - start[i]), is_aimed=False) for i in order]
         for row, test in tests.items():
             distance = test.left - test.right
             # A flip after which the comparison is not reached is of no use for it.
@@ -93,15 +93,18 @@ class WordSearch:
                     if 0 < visits < self._least_visits(row):
                         yield corner
 
-    def _observe(self, corner: Point, counts: bool = True) -> dict[int, WordTest]:
-        """Run at the corner. Unless it `counts`, only a first visit to an outcome is counted."""
+    def _observe(self, corner: Point, is_aimed: bool = True) -> dict[int, WordTest]:
+        """Run at the corner, and note what its comparisons did.
+
+        A corner that is not aimed lies beside an earlier one, so only its new outcomes count.
+        """
         self._budget.spend(self._run_work)
         tests = {test.row: test for test in self._word_tests(corner)}
         outcomes = {(row, True) for row, test in tests.items() if test.held}
         outcomes |= {(row, False) for row, test in tests.items() if test.failed}
         if new := outcomes - self._visits.keys():
             self._found.append(corner)
-        self._visits.update(outcomes if counts else new)
+        self._visits.update(outcomes if is_aimed else new)
         self._tests |= tests
         for row, test in tests.items():
             self._distances[row].add(test.left - test.right)

@@ -28,7 +28,7 @@ from circuits.support.progress import progress
 from circuits.support.rationals import Point, nearest_float
 from circuits.support.settings import digest_of, random_source
 from extractor.concolic.conditions import CornerConditions, has_comparisons
-from extractor.concolic.points import BITS, corner_number, random_corners
+from extractor.concolic.points import BITS, EXTREME_CORNERS, corner_number, random_corners
 from extractor.concolic.runs import PRIMES, tracing_work
 from extractor.concolic.words import WordSearch
 from extractor.verification.branches import BranchChecker
@@ -40,6 +40,8 @@ from realram.trace import WordTest
 ENUMERATION_WORK = 2 * SECOND
 # These are spent only on a program that tests its variables as bits, or whose corners look wrong.
 _EXTENSION_WORK, _CONFIRMING_WORK, _STEERING_WORK = SECOND, SECOND, SECOND / 2
+_SAMPLING_SHARE = 1 / 2  # random corners get less work than steering, which finds rarer branches
+_UNCHECKED_SHARE = 1 / 4  # an estimate: a run that only shows its words needs no check
 _CONFIRMED_FAULTS = 4  # a few runs tell faults from failures that only plain Python numbers have
 ROUNDING = 1e-9  # a relative error that a function's own floats are allowed, as in `evaluate`
 _CORNERS_AT_ONCE, _FLOATS_AT_ONCE = 1 << 12, 1 << 22  # these bound the memory at some megabytes
@@ -178,14 +180,14 @@ class _Corners:
         The result is a comparison of words that could not be steered to its other outcome.
         """
         source = random_source("sampled corners")
-        samples = min(self.count + 7, int(work / 2 / self.run_work))
+        each_weight = self.count + 1 + EXTREME_CORNERS
+        samples = min(each_weight, int(_SAMPLING_SHARE * work / self.run_work))
 
         def word_tests(corner: Point) -> list[WordTest]:
             with self.runner.limits():
                 return self.model.word_tests(corner + self.defaults)
 
-        plain_work = self.run_work / 4  # a plain run builds no trace
-        words = WordSearch(word_tests, self.count, plain_work, Budget(work))
+        words = WordSearch(word_tests, self.count, _UNCHECKED_SHARE * self.run_work, Budget(work))
         corners = chain(islice(random_corners(self.count, source), samples), words.corners(source))
         while not self.checker.witness and (corner := next(corners, None)) is not None:
             self.check(corner)

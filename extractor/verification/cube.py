@@ -45,6 +45,8 @@ _EXTENSION_WORK = SECOND / 2  # an extension's cost is unknown beforehand, and t
 _UNLIKELY_SHARE = 1 / 6  # of that work, so a second by default, for an attempt that mostly fails
 _SAMPLING_WORK = SECOND
 _LEAST_SAMPLES = 16  # the six extreme corners and ten others, however long a run takes
+_PLAIN_SHARE = 1 / 2  # an estimate: a plain run is exact, but builds and checks no trace
+_CIRCUIT_WORK, _GATE_WORK = 100, 1 / 100  # estimates for one exact value of a circuit
 
 
 def verify_on_cube(models: Sequence[ModelUnderTest], *, prove: bool, total: bool) -> Verification:
@@ -54,6 +56,7 @@ def verify_on_cube(models: Sequence[ModelUnderTest], *, prove: bool, total: bool
     costs = {"enumerate": min(_TABLE_WORK << cube.count, cube.work), "extend": _EXTENSION_WORK}
     if cube.parameters:  # a table is for one value of the parameters, and so proves less
         costs["enumerate"] = cube.work
+    # Sampling proves nothing, so it is given a cost that puts it last.
     for name in ranked("cube", costs | {"sample": 2 * cube.work}):
         if (result := strategies[name]()) or cube.witness:
             break
@@ -246,8 +249,10 @@ class _Cube(Findings):
 
 
 def _replay_work(trace: Trace) -> Work:
-    """A plain run costs about half of a traced one. A circuit takes no steps, and costs less."""
-    return tracing_work(trace) / 2 if trace.steps else 100 + len(trace.graph) / 100
+    """The work of one exact value. A trace without steps is that of a circuit."""
+    if trace.steps:
+        return _PLAIN_SHARE * tracing_work(trace)
+    return _CIRCUIT_WORK + _GATE_WORK * len(trace.graph)
 
 
 def _is_close(first: fmpq | float | None, second: fmpq | float | None) -> bool:

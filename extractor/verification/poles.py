@@ -18,8 +18,13 @@ from extractor.concolic.lines import Thiele
 from extractor.concolic.points import random_point
 
 _LIMIT_WORK = 5 * SECOND  # for one point; only an algorithm that runs for minutes needs more
+_GENERIC_BITS = 40  # a random point this long meets a divisor of degree d with a chance of d/2^40
 _FIRST_SAMPLES = 32  # fewer would not be faster, since they fill the lanes of one call
 _THIELE_SAMPLES = 256  # the work is quadratic in them, and comes to 20 ms
+# Rough estimates of work. They are charged to the search, so that it makes fewer runs in return.
+_LINE_WORK, _INPUT_WORK, _NODE_WORK = 200, 4, 1 / 10  # copying the graph, with a line for an input
+_SAMPLE_WORK = 3  # the arithmetic in Python that extrapolates from one sample
+_THIELE_WORK = _THIELE_SAMPLES**2 / 4  # about half a unit for each pair of samples
 
 
 class TooCostly(Exception):
@@ -39,7 +44,7 @@ def limit_at(
     count = graph.variable_count
     if point[count:] != base[count:]:
         # With the parameters at the point's values, the variables must be far from any pole.
-        generic = random_point(count, random_source("pole", graph.digest), bits=40)
+        generic = random_point(count, random_source("pole", graph.digest), _GENERIC_BITS)
         line = _Line(graph, point, generic + point[count:], budget)
     else:
         line = _Line(graph, point, base, budget)
@@ -49,7 +54,7 @@ def limit_at(
         return np.array([_extrapolated(*pair) for pair in zip(values, primes, strict=True)])
     # A divisor is zero for every x, so the parameters must move too. At a true pole, the limit is
     # infinite or depends on the direction, which a second line shows.
-    other = random_point(len(point), random_source("direction", graph.digest), bits=40)
+    other = random_point(len(point), random_source("direction", graph.digest), _GENERIC_BITS)
     first, second = (_Line(graph, point, end, budget).limit(primes) for end in (base, other))
     return first if (first == second).any() else None
 
@@ -65,11 +70,11 @@ class _Line:
         self.graph = builder.finish(builder.include(graph, inputs)[graph.output])
         self.end, self._budget = end, budget
         self._source = random_source("line through a pole", self.graph.digest)
-        budget.spend(200 + 4 * len(start) + len(graph) / 10)
+        budget.spend(_LINE_WORK + _INPUT_WORK * len(start) + _NODE_WORK * len(graph))
 
     def values(self, primes: Array, samples: int) -> Array:
         """(primes, samples): the values at t = h, 2h, 3h and so on, for a random h."""
-        work = len(primes) * samples * (3 + lane_work(self.graph))
+        work = len(primes) * samples * (_SAMPLE_WORK + lane_work(self.graph))
         if work > _LIMIT_WORK:
             raise TooCostly
         self._budget.spend(work)
@@ -97,7 +102,7 @@ class _Line:
 
     def _quotient(self, prime: float) -> Thiele:
         """The function as a quotient of polynomials, modulo one prime."""
-        self._budget.spend(_THIELE_SAMPLES**2 / 4)
+        self._budget.spend(_THIELE_WORK)
         nodes, fit = self._source.integers(1, int(prime), _THIELE_SAMPLES).tolist(), Thiele()
         for t, value in zip(nodes, self._at(np.full(len(nodes), prime), nodes), strict=True):
             if not fit.found and not np.isnan(value):

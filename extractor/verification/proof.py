@@ -31,6 +31,7 @@ except ImportError:
 PROOF_WORK = 30 * SECOND  # a proof that is not done by then has mostly far to go
 _Z3_STEP_WORK = 1.0  # one of z3's own counted steps, as measured on determinants
 _Z3_NODE_WORK = 30  # making one term through its Python interface
+_MONOMIAL_NODES = 2  # its coefficient and its product, besides one for each factor
 # z3's procedure is doubly exponential in the variables, and a single step of it is not counted
 # by size. Beyond these figures it is hopeless, and could overrun the budget by far.
 _VARIABLES, _TERMS, _DEGREE = 1000, 5000, 200
@@ -160,7 +161,7 @@ class _Prover:
         terms = [z3.RealVal(0, self.context)]
         for powers, coefficient in polynomial.terms():
             factors = [x for x, k in zip(self.inputs, powers, strict=True) for _ in range(k)]
-            self.budget.spend(_Z3_NODE_WORK * (2 + len(factors)))
+            self.budget.spend(_Z3_NODE_WORK * (_MONOMIAL_NODES + len(factors)))
             terms.append(z3.Product(z3.RealVal(str(coefficient), self.context), *factors))
         return z3.Sum(terms)
 
@@ -178,5 +179,6 @@ def _opposite(formula: Formula) -> Formula:
 
 
 def _approximation(value: Any) -> fmpq:
-    rational = value if z3.is_rational_value(value) else value.approx(CLOSE_BITS // 3)  # in digits
+    digits = CLOSE_BITS // 3  # a decimal digit holds more than three bits
+    rational = value if z3.is_rational_value(value) else value.approx(digits)
     return to_rational(rational.as_string())
