@@ -18,12 +18,12 @@ from circuits.support.errors import ComputationError, LimitError
 from circuits.support.kernels import Array
 from circuits.support.progress import progress
 from circuits.support.settings import past_limit, random_source, settings
-from circuits.support.wording import counted
+from circuits.support.wording import counted, option
 from realram.cube import search, states
 from realram.cube.search import DEPTH, LOGGED, WORK, Search
 from realram.cube.states import LANES, STATES, TRIE, States
 from realram.errors import Fault, Place
-from realram.machine.instructions import Op
+from realram.machine.instructions import OPERANDS, Op
 from realram.machine.interpreter import NO_RESULT, Execution
 from realram.machine.kernel import ROW
 from realram.machine.reals.store import resized
@@ -31,6 +31,7 @@ from realram.trace import Extension
 
 _STEP: Work = 0.1  # measured: one step forward and back, which is how the kernel counts its work
 _PLAIN_STEPS = 100  # of a plain run that it counts for, so the default limit is about ten seconds
+_SERVICE_STEPS = 100  # for a row that Python serves, which takes some ten microseconds
 _SLICE = 1 << 16  # steps: some milliseconds, between looks at the limits and at Ctrl-C
 # States may fill this part of `max_memory`. By default that is about a million of them, so a
 # definition whose states never merge is refused within seconds.
@@ -67,7 +68,7 @@ class Exploration:
             guards=np.isin(code.sites, list(code.guards)),
             log=np.zeros((1, search.LOG_COLUMNS), np.int64),
             forks=np.zeros((1, search.FORK_COLUMNS), np.int64),
-            reads=np.zeros((1, 3), np.int32),
+            reads=np.zeros((1, search.READ_COLUMNS), np.int32),
             marked=np.zeros(1, np.int32),
             status=np.zeros(search.STATUS_CELLS, np.int64),
             circuit_nodes=np.zeros(1, np.int32),
@@ -88,6 +89,7 @@ class Exploration:
             identities=np.zeros(1, np.int64),
         )
         self._table.sizes[[TRIE, STATES, states.VARIABLES]] = 1, 1, variables
+        # A pass over the inputs has a fork for each, so bits must grow old well within one.
         memory = min(_MEMORY, variables // 2)
         self._search.status[[LOGGED, search.MEMORY, search.FORGETS]] = 1, memory, forgets
         self._follow_machine()
@@ -165,7 +167,7 @@ class Exploration:
             fault.corner = self._corner()
             raise
         status[search.SERVED] = run.taken > taken
-        status[WORK] += _PLAIN_STEPS + (run.tape.overhead - overhead) // _PLAIN_STEPS
+        status[WORK] += _SERVICE_STEPS + (run.tape.overhead - overhead) // _PLAIN_STEPS
         self._follow_machine()
 
     def _corner(self) -> tuple[int, ...]:
@@ -192,6 +194,7 @@ class Exploration:
         )
 
     def _make_room(self, rows: int) -> None:
+        """Give each table `rows` free rows. A full one doubles, so that copies stay few."""
         table, old, status = self._table, self._search, self._search.status
 
         def grown(array: Array, used: int, free: int = rows) -> Array:
@@ -199,7 +202,7 @@ class Exploration:
 
         last, few = table.states[self._state_count], search.STEP_ROOM
         trie, slots = grown(table.trie, table.sizes[TRIE]), table.slots
-        if trie is not table.trie:
+        if trie is not table.trie:  # open addressing is quick up to two thirds full
             slots = np.zeros(1 << (len(trie) * 3 // 2).bit_length(), np.int32)
             search.index_trie(trie, slots, table.sizes[TRIE])
         self._table = table._replace(
@@ -245,12 +248,15 @@ class Exploration:
         code, apart = self._run.machine.code, self._search.apart
         counts = Counter({self._inputs: apart.item(-1)})
         places: dict[str, Place] = {}
+        reals = set()
         for row in np.flatnonzero(apart[:-1]).tolist():
             name = code.names.get((row, 0))
             text = f"'{name.text}'" if name else "a value"
             counts[text] += apart.item(row)
             places.setdefault(text, code.places[code.sites[row]])
-        most = max(counts.values())
+            if "r" in OPERANDS[Op(code.rows.item(row, 0))]:
+                reals.add(text)
+        [(foremost, most)] = counts.most_common(1)
         named = [
             f"{text} (set at {places[text].file}:{places[text].line})" if text in places else text
             for text, count in counts.most_common(_NAMED)
@@ -259,4 +265,7 @@ class Exploration:
         if named:
             found = counted(self._state_count, "state")
             message += f"\nThe {found} so far were kept apart by {', '.join(named)}."
+        if foremost in reals:  # typical of an algorithm, which needs no search
+            cube = option("domain", "cube")
+            message += f"\nIf the program computes p between the corners too, leave out {cube}."
         raise LimitError(message, limit=limit) from None

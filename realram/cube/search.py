@@ -67,6 +67,8 @@ ROW, TARGET, OLD, OLD_WRITER, FIRST, SECOND, HISTORY, LOG_COLUMNS = range(8)
 # constant of its form, and the state that it ended in.
 INPUT, BIT, LOG_START, TAPE_START, READS_START, READS_SPLIT, ONE_CONSTANT, ONE_STATE = range(1, 9)
 FORK_COLUMNS = 9
+# The columns of `reads`: a cell, whether the branch needed it, and its coefficient in the form.
+READ_CELL, READ_NEEDED, READ_COEFFICIENT, READ_COLUMNS = range(4)
 # The cells of `status`. ENDING is the state that the path has met, or HALTED, or 0 while it runs.
 # SHARED counts the tape's nodes that are in the circuit. SERVED says that Python took a step.
 DEPTH, LOGGED, READS, ENDING, SHARED, SERVED, WORK, ROOM_WANTED, RESULT = range(9)
@@ -99,7 +101,7 @@ class Search(NamedTuple):
     guards: Array  # for each row, whether its test only decides whether the run fails
     log: Array
     forks: Array
-    reads: Array  # int32 (rows, 3): a cell that a finished branch read, NEEDED, and COEFFICIENT
+    reads: Array  # int32: the cells that finished branches read
     marked: Array  # int32: scratch, for the cells that the backward pass has met
     status: Array
     circuit_nodes: Array  # int32: for each node of the tape, the same value in the circuit
@@ -191,7 +193,7 @@ def _prepare(search: Search, table: States, words: Array, reals: Array, number: 
         target, first = (moved, addressed) if _LOADS[op] else (addressed, moved)
     histories = _history(search, table, first), _history(search, table, second)
     if op == Op.REAL_MUL.value and histories[0] < histories[1] + (second == target):
-        first, second = second, first
+        first, second = second, first  # the FIRST factor stays unknown; on a tie, the one updated
     entry[ROW], entry[TARGET], entry[FIRST], entry[SECOND] = number, target, first, second
     history = histories[0] + histories[1]
     # A product counts for more than a sum, since it tends to take more values.
@@ -263,6 +265,7 @@ def _undo(search: Search, table: States, circuit: builder.Store, words: Array, r
     The cells that it read go on `reads`, in the order of reading. Returns the form's constant.
     """
     status, cells, ending = search.status, table.cells, search.status[ENDING]
+    # Start from the form at the branch's end: the returned cell, or that of the state that it met.
     count, constant = 0, _signed(ZERO)
     if ending == HALTED:
         result = search.log[status[LOGGED], FIRST]
@@ -275,6 +278,7 @@ def _undo(search: Search, table: States, circuit: builder.Store, words: Array, r
         for _ in range(table.states[ending, LENGTH]):
             count = _mark(search, table, count, table.trie[node, CELL], True)
             node = table.trie[node, PARENT]
+    # Undo each step, and pass the coefficient and the need of what it wrote on to what it read.
     while status[LOGGED] > search.forks[status[DEPTH], LOG_START]:
         status[LOGGED] -= 1
         entry = search.log[status[LOGGED]]
@@ -311,10 +315,12 @@ def _undo(search: Search, table: States, circuit: builder.Store, words: Array, r
             _add(table, circuit, first, _signed(ADD), coefficient)
         count = _mark(search, table, count, first, needed)
         count = _mark(search, table, count, second, fixes_second)
+    # The marks were made backwards. Move them to `reads`, and leave the scratch columns clear.
     for index in range(count - 1, -1, -1):
         cell, read = cells[search.marked[index]], search.reads[status[READS]]
         if cell[NEEDED] or cell[COEFFICIENT] != ZERO:
-            read[0], read[1], read[2] = search.marked[index], cell[NEEDED], cell[COEFFICIENT]
+            read[READ_CELL], read[READ_NEEDED] = search.marked[index], cell[NEEDED]
+            read[READ_COEFFICIENT] = cell[COEFFICIENT]
             cell[NEEDED], cell[COEFFICIENT] = 0, ZERO
             status[READS] += 1
     status[WORK] += count // 4  # a mark costs about a quarter of a step
@@ -338,10 +344,13 @@ def _finish_state(
     status, cells, states = search.status, table.cells, table.states
     fork, depth = search.forks[status[DEPTH]], status[DEPTH] - 1
     reads, at_one = search.reads[fork[READS_START] : status[READS]], fork[ONE_CONSTANT]
+    # A cell is fixed if either branch needed it, or if no path so far could have changed it.
     for read in reads:
-        cells[read[0], NEEDED] |= read[1] or not may_differ(table, read[0], depth)
+        is_fixed = read[READ_NEEDED] or not may_differ(table, read[READ_CELL], depth)
+        cells[read[READ_CELL], NEEDED] |= is_fixed
+    # The term of a fixed cell joins its branch's constant. Other cells keep both coefficients.
     for index in range(len(reads)):
-        cell, coefficient = _signed(reads[index, 0]), reads[index, 2]
+        cell, coefficient = _signed(reads[index, READ_CELL]), reads[index, READ_COEFFICIENT]
         is_one = fork[READS_START] + index < fork[READS_SPLIT]
         if not cells[cell, NEEDED]:
             cells[cell, OTHER_COEFFICIENT if is_one else COEFFICIENT] = coefficient
@@ -354,8 +363,9 @@ def _finish_state(
     node, length = table_of.root_of(table, fork[ROW], fork[INPUT]), 0
     if not status[FORGETS]:
         table.runs[runs], runs = table_of.run_of(table, fork[INPUT]), runs + 1
+    # Each cell becomes an edge of the trie, a run that must stay unwritten, or a term of the form.
     for read in reads:
-        cell, marks = _signed(read[0]), cells[read[0]]
+        cell, marks = _signed(read[READ_CELL]), cells[read[READ_CELL]]
         if marks[NEEDED] and may_differ(table, cell, depth):
             (node, differs), length = table_of.descend(table, words, reals, node, cell), length + 1
             if differs and marks[WRITER]:
@@ -366,10 +376,12 @@ def _finish_state(
             coefficient = _choice(circuit, variable, marks[COEFFICIENT], marks[OTHER_COEFFICIENT])
             table.terms[terms, 0], table.terms[terms, 1], terms = cell, coefficient, terms + 1
         marks[NEEDED], marks[COEFFICIENT], marks[OTHER_COEFFICIENT] = 0, ZERO, ZERO
+    # What the states at the ends of the branches need unwritten, this one needs too.
     for child in fork[ONE_STATE], status[ENDING]:
         if child != HALTED:
             for index in range(states[child - 1, RUNS_END], states[child, RUNS_END]):
                 table.runs[runs], runs = table.runs[index], runs + 1
+    # A read costs about a step, and a run a quarter of one.
     status[WORK] += len(reads) + (runs - states[new - 1, RUNS_END]) // 4
     state = states[new]
     state[RUNS_END] = table_of.join_runs(table.runs, states[new - 1, RUNS_END], runs)
@@ -427,7 +439,12 @@ def explore(
     tape: Store,
     until: int,
 ) -> int:
-    """Go on until WORK reaches `until`, or until Python is needed, and say why it stopped."""
+    """Go on until WORK reaches `until`, or until Python is needed, and say why it stopped.
+
+    Each turn does the first of these that applies: put a new node of the tape in the circuit;
+    finish, if a path has ended with no fork left; undo an ended branch, and then start its sibling
+    or store its state; or go forward, by a fork or by one step of the machine.
+    """
     status, width = search.status, _unsigned(state[kernel.WORD_SIZE])
     if status[SERVED]:
         _commit(search, table)

@@ -101,7 +101,7 @@ def join_runs(runs: Array, start: int, end: int) -> int:
     """Sort these runs, join those that touch, and return their new end."""
     gap = end - start
     while gap > 1:  # Shell's sort, since a lean kernel cannot call NumPy's
-        gap = (gap + 1) // 3
+        gap = (gap + 1) // 3  # gaps that fall by thirds, much as in Knuth's sequence, and end at 1
         for index in range(start + gap, end):
             run = runs[index]
             while index >= start + gap and runs[index - gap] > run:

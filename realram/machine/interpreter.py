@@ -238,7 +238,7 @@ class Execution:
             limit = settings().max_call_depth
             if len(self.calls) >= limit:
                 self._past_limit("max_call_depth", "calls are nested too deeply")
-            self.calls = resized(self.calls, min(4 * len(self.calls), limit))
+            self.calls = resized(self.calls, min(2 * len(self.calls), limit))
         elif op == Op.PRINT and self._on_print:
             self._on_print(self._message(a))
             state[ROW] += 1
@@ -344,6 +344,7 @@ class Execution:
         return cells
 
     def _grown(self, memory: Array, cells: int) -> Array:
+        """Room for `cells`. Memory at least doubles, so that copying costs a constant a cell."""
         limit = settings().max_memory
         if cells > limit:
             self.fault(*memory_needed(cells, 64))

@@ -33,7 +33,7 @@ from realram.machine.reals.store import (
 LONG = 1 << 20  # nodes: 25 MB, below which a tape is not worth any work to shorten
 _NODE_BYTES = 25
 _SHORT = 1 << 11  # nodes at first: enough for a small program, and quick to allocate
-_GROWTH = 8  # unused room takes no memory, while each copy does
+GROWTH = 8  # a large factor, since unused room takes no memory, while each copy does
 _LOW_PART = 1 << 12  # integers: so many make a millisecond's worth of Python numbers
 _NO_ROWS = np.empty((0, 0))
 
@@ -82,7 +82,7 @@ class Nodes:
         """Let the tape have this many nodes before it is full again."""
         size, capacity = len(self), len(self.store.op)
         if room + MARGIN > capacity:
-            capacity = max(room + MARGIN, _GROWTH * capacity)
+            capacity = max(room + MARGIN, GROWTH * capacity)
             grown = [resized(array[:size], capacity) for array in self.store[:4]]
             self.store = Store._make((*grown, *self.store[4:]))
         self.store.counts[ROOM] = room
@@ -113,14 +113,18 @@ class Nodes:
         return np.unique(nodes[is_gate(self.store.op[nodes])])
 
     def graph(self, gates: Array) -> tuple[Graph, list[fmpq]]:
-        """A graph and a point that compute what `gates_among` gave. Integers are variables."""
+        """A graph and a point that compute what `gates_among` gave. Integers are variables.
+
+        Many different integers are each written as a high part plus a low part, so that the point
+        has few coordinates.
+        """
         graph = self._whole().select(gates)
         op, left, right, outputs = graph.op, graph.left.copy(), graph.right, graph.outputs
         leaves = np.flatnonzero(op == INTEGER)
         integers = self.store.interval[left[leaves], 0].astype(np.int64)
         if len(leaves) <= _LOW_PART:
             point, left[leaves] = np.unique(integers, return_inverse=True)
-        else:  # as sums of two variables, the integers of a long count need few Python numbers
+        else:
             low = integers % _LOW_PART
             point, parts = np.unique([integers - low, low], return_inverse=True)
             first = np.int32(len(point))

@@ -13,8 +13,15 @@ from circuits.support.settings import settings
 from realram.machine.reals.nodes import Nodes
 from realram.machine.reals.store import OVERHEAD
 
-_FIRST_PRECISION = 1 << 12  # four times that of the longest balls, which have failed
+# Each rise computes all values again, so a large factor keeps the failed rounds under a third of
+# the work of the last.
+_RISE = 4
+_FIRST_PRECISION = _RISE << 10  # one rise above the longest balls, which have failed
+_LEAST_PRECISION = 2  # Arb accepts no fewer bits
 _KEPT_BITS = 1 << 30  # of values kept for later tests: 128 MB
+# Half of the kept values stay when room is made. The newest two always should, or a loop's next
+# test would start again from the leaves.
+_FEWEST_KEPT = 4
 # Beside a value whose magnitude alone passes the limit on bits, a sign is unlikely ever to appear.
 # Precision then stops this far short of the limit, which takes a second in place of minutes.
 _PATIENCE = 128
@@ -28,7 +35,7 @@ class Precise:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._values: dict[int, Any] = {}
-        self._precision = max(2, min(_FIRST_PRECISION, settings().max_bits))
+        self._precision = max(_LEAST_PRECISION, min(_FIRST_PRECISION, settings().max_bits))
 
     def forget(self) -> None:
         self._values.clear()
@@ -48,7 +55,7 @@ class Precise:
                     break
             if hopeless and self._precision > limit // _PATIENCE:
                 raise too_many_bits()
-            self._precision = max(2, min(4 * self._precision, limit))
+            self._precision = max(_LEAST_PRECISION, min(_RISE * self._precision, limit))
             self._values = {n: v for n, v in self._values.items() if isinstance(v, fmpq)}
             value = self.value(node)
         return (value > 0) - (value < 0)
@@ -66,6 +73,7 @@ class Precise:
         store = self._nodes.store
         ops, lefts, rights = store.op.data, store.left.data, store.right.data
         intervals, values, precision = store.interval.data, self._values, self._precision
+        # Walk back to the known values and the leaves. A node of radius 0 is its own midpoint.
         last_use, missing = {node: node}, [] if node in values else [node]
         for user in missing:
             if len(missing) > most_nodes:
@@ -77,7 +85,7 @@ class Precise:
                     missing.append(operand)
                 last_use[operand] = max(user, last_use.get(operand, 0))
         store.counts[OVERHEAD] += len(missing) * precision // _BITS_A_STEP
-        capacity = room = max(_KEPT_BITS // precision, 4)
+        capacity = room = max(_KEPT_BITS // precision, _FEWEST_KEPT)
         with _PRECISION_LOCK, ctx.workprec(precision):
             for each in sorted(missing):
                 op = ops[each]
@@ -89,10 +97,10 @@ class Precise:
                     value = OPERATIONS[op](values[lefts[each]], values[rights[each]])
                     if isinstance(value, fmpq) and value.height_bits() > precision:
                         value = arb(value)
-                if len(values) > room:
+                if len(values) > room:  # drop the oldest, unless a node still to come needs them
                     for old in list(islice(values, len(values) - capacity // 2)):
                         if last_use.get(old, 0) <= each:
                             del values[old]
-                    room = max(capacity, 2 * len(values))
+                    room = max(capacity, 2 * len(values))  # if few went, scan again only later
                 values[each] = value
         return values[node]

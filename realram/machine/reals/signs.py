@@ -117,7 +117,8 @@ def _filtered(store: Store, node: int, signed: bool) -> int:
             turns = 1  # longer balls are a better bet than residues that are far behind
         counts[BALLS_FIRST] = 1
     for turn in range(turns):
-        if turn != counts[BALLS_FIRST]:
+        uses_balls = (turn == 0) == (counts[BALLS_FIRST] == 1)
+        if uses_balls:
             if len(store.balls):
                 end = min(len(store.balls) + counts[BALL_OFFSET], len(store.ball_row))
                 call_at(counts[BALL_KERNEL], store, _next_stop(counts, BALLS, end))
@@ -229,13 +230,13 @@ def supply_balls(nodes: Nodes, length: int, registers: Array | None = None) -> N
         store = store._replace(ball_row=resized(store.ball_row[: counts[BALLS]], len(store.op)))
     is_full = counts[BALLS] - counts[BALL_OFFSET] == len(rows)
     if is_full:
-        wanted = 2 * len(nodes) + _SLICE
+        wanted = 2 * len(nodes) + _SLICE  # unused rows take no memory, and each refill takes time
         if registers is not None and len(nodes) > LONG:
             needed = np.zeros(len(nodes), np.bool_)
             needed[registers] = needed[:FIRST_VARIABLE] = needed[store.casts] = True
             balls.drop_balls(store, needed)
             wanted = max(len(nodes) // _WINDOW, 2 * (counts[BALLS] - counts[BALL_OFFSET]))
-        if len(rows) < wanted:
+        if len(rows) < wanted:  # half as many again, so that the next refill need not copy too
             rows = resized(rows[: counts[BALLS] - counts[BALL_OFFSET]], 3 * wanted // 2)
     convert = partial(balls.ball_rows, length=length)
     _fill_constants(nodes, rows, BALLS, counts[BALL_OFFSET], is_full, convert)

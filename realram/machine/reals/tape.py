@@ -18,7 +18,7 @@ from circuits.support.errors import LimitError
 from circuits.support.kernels import Array
 from circuits.support.settings import configured, limit_error, settings
 from realram.errors import Place
-from realram.machine.reals.nodes import LONG, Nodes
+from realram.machine.reals.nodes import GROWTH, LONG, Nodes
 from realram.machine.reals.precise import Precise
 from realram.machine.reals.recorder import Recorder
 from realram.machine.reals.signs import filtered_sign, judge
@@ -27,7 +27,14 @@ from realram.trace import Relation, Trace
 
 _LOG_ROWS = 1 << 12  # tests between calls of Python, which then cost a few nanoseconds each
 _FEW_NODES = 64  # these cost less in Python than a call of the exact evaluator
-_FORCING = 256  # nodes that take as long to append as one register takes to compute exactly
+# A tape is shortened once it has 256 nodes for each register to compute, since appending those
+# takes as long as computing one. From 150 MB on, memory matters more than time, and 16 are enough.
+_NODES_A_REGISTER, _FEWEST_NODES_A_REGISTER, _VERY_LONG = 256, 16, 6 * LONG
+# A growing tape is full a little before it is LONG, and that is the first time to shorten it.
+_NEARLY_LONG = LONG // 2
+# Nodes by which a tape may pass its allowance: few beside a long tape, yet enough that it is soon
+# refused, and does not creep up to the allowance in ever smaller steps.
+_OVERSHOOT = LONG // 16
 # Registers are computed if they are this short: the least is one round of primes, and beyond the
 # most, later arithmetic on the value costs more than the nodes that it replaces.
 _LEAST_BITS, _MOST_BITS = 1 << 8, 1 << 13
@@ -70,7 +77,9 @@ class Tape:
         self._has_stopped_shortening = False
         self.rewinds = False  # if a kernel may drop the last nodes, none is cached or rewritten
         self._sites: Array | None = None
-        self._kept = self._patience = self._registers = 0
+        self._kept = 0  # the nodes that the last shortening left
+        self._patience = 0  # the nodes that `sharpen` waits for before it shortens again
+        self._registers = 0  # how many the machine had when the tape was last full
         self.constants((fmpq(0), fmpq(1), *point))
 
     @property
@@ -168,14 +177,15 @@ class Tape:
         size = len(self.nodes)
         if size > min(settings().max_gates, LONG):
             self._flush()  # the builder holds the limit on gates
-        # A short tape grows eightfold, since each stop costs a call of Python. A long one doubles,
-        # or stops just beyond its allowance, so that it is checked before it can take much more.
-        room = min(8 * size, max(2 * size, LONG))
+        # A short tape grows fast, since each stop costs a call of Python. A long one doubles, or
+        # stops just beyond its allowance, so that it is checked before it can take much more.
+        room = min(GROWTH * size, max(2 * size, LONG))
         if room > LONG:
-            room = min(room, int(size / self._check_memory()) + LONG // 16)
+            room = min(room, int(size / self._check_memory()) + _OVERSHOOT)
         self.nodes.grow(max(room, size + count))
 
     def _check_memory(self) -> float:
+        """The fullness, or a `LimitError` if that is above 1."""
         if (fullness := self._fullness()) > 1:
             raise limit_error("max_memory", "the reals need too much memory")
         return fullness
@@ -192,12 +202,12 @@ class Tape:
     def make_room(self, registers: Array) -> None:
         """Grow a full tape, or shorten a long one. Only the nodes in `registers` stay valid."""
         size, self._registers = len(self.nodes), len(registers)
-        # Shortening scans the tape and the registers, so it waits until that is a part of the work.
-        is_worthwhile = size >= max(LONG // 2, 2 * self._kept, len(registers))
+        # Shortening scans the registers and what it kept last time. It waits for as many new nodes,
+        # so that each node pays a constant share.
+        is_worthwhile = size >= max(_NEARLY_LONG, 2 * self._kept, len(registers))
         if is_worthwhile and not self._has_stopped_shortening:
             live = len(gates := self._gates_among(registers))
-            # With many registers, time gives way to memory from 150 MB on.
-            due = min(_FORCING * live, max(_FORCING // 16 * live, 6 * LONG))
+            due = min(_NODES_A_REGISTER * live, max(_FEWEST_NODES_A_REGISTER * live, _VERY_LONG))
             if size >= due or self._fullness() > 1:
                 self._collect(registers, gates)
                 self._check_memory()
@@ -210,7 +220,9 @@ class Tape:
         """
         found = filtered_sign(self.nodes, registers.item(address), True, registers)
         if found is None and len(self.nodes) >= max(self._patience, len(registers)):
-            self._patience = 4 * len(self.nodes)  # so that the attempts cost a part of the whole
+            # The attempts are spaced geometrically, so that all cost about as much as the last.
+            # After a failure the gap is wider, since values seldom become short again.
+            self._patience = 4 * len(self.nodes)
             if self._collect(registers, self._gates_among(registers)):
                 self._patience = 2 * len(self.nodes)
 
@@ -220,6 +232,7 @@ class Tape:
         Returns whether all were short.
         """
         nodes = self.nodes
+        # A value may have a bit for each node that it replaces.
         bits = min(max(len(nodes) // (len(gates) + 1), _LEAST_BITS), _MOST_BITS)
         # The shortest go first, so that a long value does not draw their nodes through every prime.
         for most in sorted({_LEAST_BITS, bits}):

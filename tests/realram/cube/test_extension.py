@@ -239,6 +239,17 @@ def test_a_refusal_names_what_kept_the_states_apart(limit):
         realram.parse(PATTERN).bind(n=60).extension()
     assert error.value.limit == limit
     assert "unused" not in str(error.value)
+    assert "leave out" not in str(error.value)
+
+
+def test_a_refusal_of_an_algorithm_on_reals_suggests_the_other_domain():
+    program = realram.parse(
+        "input real x[60]\nreal pivot = 2\nreal product = 1\n"
+        "for i in 0..60 { pivot = 3 + x[i] - 1 / pivot; product *= pivot }\nreturn product"
+    )
+    message = "(?s)apart by 'pivot'.*leave out domain='cube'"
+    with configured(max_memory=10**6), pytest.raises(LimitError, match=message):
+        program.extension()
 
 
 def test_long_runs_that_never_merge_are_enumerated():
