@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache, partial
 from time import process_time
 
+import numpy as np
+
 import extractor
 import realram
 from benchmarks.harness import Quantity, Row, best_times
@@ -60,6 +62,15 @@ def _fixed_weight_sample(k: int) -> Quantity:
     return Quantity((process_time() - start) / len(seeds), "s", hmar)
 
 
+def _in_floats(query: Callable[[Model], object]) -> Quantity:
+    """Parameters with all the digits of a float, as after training, make exact answers long."""
+    source = np.random.default_rng(0)
+    model = extractor.model(realram.load("hmm").bind(n=2000), free=["emission", "transition"])
+    model = model.bind(emission=source.random(4), transition=source.dirichlet(np.ones(4), 4))
+    query(model)
+    return Quantity(best_times([partial(query, model)], process_time)[0], "s")
+
+
 _QUERIES: list[tuple[str, str, int, Callable[[Model], object]]] = [
     ("`hmar -k n/2` of Π(1 + xᵢ)", PRODUCT, 100_000, lambda m: m.hmar(k=len(m.variables) // 2)),
     ("`marginals` of Π(1 + xᵢ)", PRODUCT, 100_000, Model.marginals),
@@ -86,5 +97,12 @@ ROWS = [
             f"One k-DPP sample, {k} of 150 items", partial(_fixed_weight_sample, k), "our `hmar`", 1
         )
         for k in (10, 75)
+    ),
+    *(
+        Row(f"`{name} --float` of a fitted HMM, n = 2,000", partial(_in_floats, query))
+        for name, query in (
+            ("marginals -k n/2", partial(Model.marginals, k=1000, float=True)),
+            ("shapley", partial(Model.shapley, float=True)),
+        )
     ),
 ]

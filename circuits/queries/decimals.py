@@ -106,7 +106,7 @@ def _by_weight(
     if not (wanted and _has_point(literals)):
         return None
     bits = typical_value(graph, tally, literals.which).height_bits()
-    is_long = bits > _LONG_BITS_PER_VARIABLE * graph.variable_count
+    is_long = bits > _LONG_BITS_PER_VARIABLE * degree
     circles = isqrt(len(wanted))  # each settles about √n weights
     costs = {
         "fourier": circles * (_CIRCLE_WORK + _DISC_WORK * len(graph) * degree / 2),
