@@ -75,8 +75,8 @@ class Machine:
 
     def fill(self, words: Array, reals: Array, tape: Tape, inputs: Array) -> None:
         """Lay the image in empty memory, with the nodes `inputs` where it leaves room for them."""
-        for at, block in self.image.words:
-            words[at : at + len(block)] = block
+        for at, entries in self.image.words:
+            words[at : at + len(entries)] = entries
         nodes = self._reals.add_to(tape)
         for at, block in self.image.reals:
             reals[at : at + len(block)], nodes = nodes[: len(block)], nodes[len(block) :]

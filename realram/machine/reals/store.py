@@ -57,12 +57,10 @@ def resized(array: Array, rows: int) -> Array:
 
 def float_balls(values: Sequence[fmpq]) -> Array:
     """A midpoint and a radius for each value. Short dyadic fractions are exact: radius 0."""
-    numerators, denominators = (
-        [int(value.p) for value in values],
-        [int(value.q) for value in values],
-    )
-    if max(map(int.bit_length, numerators + denominators), default=0) <= _BITS:  # the usual case
-        mids = np.divide(np.array(numerators, np.float64), denominators)
+    if max(map(fmpq.height_bits, values), default=0) <= _BITS:  # the usual case
+        numerators = np.array([int(value.p) for value in values], np.float64)
+        denominators = np.array([int(value.q) for value in values], np.float64)
+        mids = numerators / denominators
         is_exact = np.frexp(denominators)[0] == 0.5
     else:
         mids = np.array([*map(nearest_float, values)], np.float64)
