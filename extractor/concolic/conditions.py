@@ -11,7 +11,7 @@ from flint import fmpq
 
 from circuits.evaluation.exact import exact_values
 from circuits.ir.analyses import holds_variable
-from circuits.ir.operations import DIV, VAR, is_gate
+from circuits.ir.operations import DIV, SUB, VAR, is_gate
 from circuits.support.kernels import Array
 from extractor.concolic.points import BITS
 from realram.errors import Place
@@ -70,10 +70,14 @@ class CornerConditions:
     def reads_bits(self) -> bool:
         """Whether the program seems to take its variables for bits.
 
-        Among other comparisons, only an equality counts, as an inequality may come from `abs`.
+        Among other comparisons, one equality is enough. An inequality may come from the `abs` of a
+        pivot, which is scaled or lies in one column. So inequalities count only if they test most
+        of the variables themselves, as `x[i] > 0` does.
         """
-        has_equality = (self.trace.relations[self.bit_tests] == Relation.NONZERO).any()
-        return self.has_only_bit_tests or bool(has_equality)
+        trace = self.trace
+        has_equality = (trace.relations[self.bit_tests] == Relation.NONZERO).any()
+        unscaled = np.isin(trace.graph.op[trace.tested[self.bit_tests]], (VAR, SUB)).sum()
+        return bool(self.has_only_bit_tests or has_equality or 2 * unscaled > len(trace.variables))
 
     @cached_property
     def others(self) -> Array:

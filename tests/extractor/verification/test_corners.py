@@ -166,6 +166,11 @@ def test_a_harmless_counter_passes(step, end):
     assert verify(on(40, skipping(step, end))).passed
 
 
+def test_an_inequality_may_advance_a_counter_among_other_comparisons():
+    body = skipping("m += i * i", "if p == 0 { return 0 }\nif m == 7777 { return 0 }")
+    assert not verify(on(40, body.replace("x[i] == 0", "x[i] <= 0")), domain="unit").passed
+
+
 def test_the_verdict_says_whether_every_corner_was_checked():
     small, large = (verify(realram.load("dpp").bind(n=n), domain="unit") for n in (5, 24))
     assert ", every corner checked" in small.summary
