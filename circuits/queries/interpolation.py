@@ -10,6 +10,7 @@ variables at fault are perturbed by random multiples of t^K, at the price of K m
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
@@ -223,7 +224,9 @@ def _curve(tally: Tally, order: int, scale: fmpq) -> Graph:
         )
         factors.append(builder.power(total, count))
     free_term = builder.power(builder.variable(0), order)
-    return builder.finish([*coordinates, free_term, builder.fold(MUL, factors)])
+    # Every query makes a curve, and there are too few unused nodes to repay removing them.
+    outputs = np.array([*coordinates, free_term, builder.fold(MUL, factors)], np.int32)
+    return replace(builder.snapshot(), outputs=outputs)
 
 
 def _quadrature(factors: Array, modulus: float, start: int, points: int) -> Array:
