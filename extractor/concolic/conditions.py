@@ -70,14 +70,20 @@ class CornerConditions:
     def reads_bits(self) -> bool:
         """Whether the program seems to take its variables for bits.
 
-        Among other comparisons, one equality is enough. An inequality may come from the `abs` of a
-        pivot, which is scaled or lies in one column. So inequalities count only if they test most
-        of the variables themselves, as `x[i] > 0` does.
+        Among other comparisons, a few inequalities do not count, as they may come from `abs`.
+        """
+        has_equality = (self.trace.relations[self.bit_tests] == Relation.NONZERO).any()
+        return self.has_only_bit_tests or bool(has_equality) or self.tests_most_bits
+
+    @property
+    def tests_most_bits(self) -> bool:
+        """Whether most variables are themselves tested as bits, as by `x[i] > 0` in a loop.
+
+        The search for a pivot is different: its candidates are scaled, or lie in one column.
         """
         trace = self.trace
-        has_equality = (trace.relations[self.bit_tests] == Relation.NONZERO).any()
-        unscaled = np.isin(trace.graph.op[trace.tested[self.bit_tests]], (VAR, SUB)).sum()
-        return bool(self.has_only_bit_tests or has_equality or 2 * unscaled > len(trace.variables))
+        is_unscaled = np.isin(trace.graph.op[trace.tested[self.bit_tests]], (VAR, SUB))
+        return bool(2 * is_unscaled.sum() > len(trace.variables))
 
     @cached_property
     def others(self) -> Array:

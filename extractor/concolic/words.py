@@ -58,6 +58,10 @@ class WordSearch:
             # Behind a new outcome there may be more comparisons.
             starts.extendleft(self._found)
 
+    def note(self, corner: Point) -> None:
+        """Take in a corner that another search has found."""
+        self._observe(corner, is_aimed=False)
+
     def unflipped(self, steps: int) -> Place | None:
         """A comparison whose operands depend on the corner, but which always came out one way.
 

@@ -30,6 +30,7 @@ from circuits.support.settings import digest_of, random_source
 from extractor.concolic.conditions import CornerConditions, has_comparisons
 from extractor.concolic.points import BITS, EXTREME_CORNERS, corner_number, random_corners
 from extractor.concolic.runs import PRIMES, tracing_work
+from extractor.concolic.search import Search, usual_effort
 from extractor.concolic.words import WordSearch
 from extractor.verification.branches import BranchChecker
 from extractor.verification.subjects import GraphAlgorithm, ModelUnderTest
@@ -81,8 +82,8 @@ def check_many_corners(checker: BranchChecker, model: ModelUnderTest) -> Coverag
     is_suspect = (
         conditions.ignored_variable is not None or checker.reached[model.number].stores_outcomes
     )
-    # The states of an algorithm that also compares what it computes would never merge.
-    may_merge = is_suspect or conditions.has_only_bit_tests
+    # An algorithm that mainly compares what it computes, as in pivoting, has no states to merge.
+    may_merge = is_suspect or conditions.has_only_bit_tests or conditions.tests_most_bits
     with progress("Checking the corners"):
         if may_merge and corners.compare_extension():
             return Coverage(True)
@@ -191,7 +192,23 @@ class _Corners:
         corners = chain(islice(random_corners(self.count, source), samples), words.corners(source))
         while not self.checker.witness and (corner := next(corners, None)) is not None:
             self.check(corner)
-        return words.unflipped(self.checker.base(self.model).steps)
+        base = self.checker.base(self.model)
+        conditions = CornerConditions(base)
+        # Words may only be compared behind a rare comparison of reals, as in `t == 27 and k == 5`.
+        if not self.checker.witness and conditions.tests_most_bits and len(conditions.others):
+            for run in self._searched_runs(source):
+                self.checker.check(self.model, run)
+                if self.checker.witness:
+                    break
+                words.note(run.point[: self.count])
+        return words.unflipped(base.steps)
+
+    def _searched_runs(self, source: np.random.Generator) -> Search:
+        """A concolic search that keeps to the corners, from a random one."""
+        corner = tuple(BITS[bit] for bit in source.integers(2, size=self.count).tolist())
+        effort = usual_effort(self.checker.base(self.model), faults=False)
+        start = self.runner.at(corner + self.defaults)
+        return Search(self.runner, start, effort, self.checker.box, corners=True)
 
 
 def _suspects(table: Table, graph: Graph) -> tuple[list[int], int] | None:

@@ -171,6 +171,19 @@ def test_an_inequality_may_advance_a_counter_among_other_comparisons():
     assert not verify(on(40, body.replace("x[i] == 0", "x[i] <= 0")), domain="unit").passed
 
 
+def test_a_counter_is_found_behind_a_rare_comparison_of_reals():
+    body = """word k; real t; real p = 1
+for i in 0..n {
+  if x[i] == 0 { continue }
+  p *= 1 + x[i]
+  t += (i % 5 + 1) * x[i]
+  if i > 0 and x[i] * x[i] == 1 and x[i - 1] == 0 { k += i }
+}
+if t == 27 and k == 25 { return 0 }
+return p"""
+    assert not verify(on(40, body), domain="unit").passed
+
+
 def test_the_verdict_says_whether_every_corner_was_checked():
     small, large = (verify(realram.load("dpp").bind(n=n), domain="unit") for n in (5, 24))
     assert ", every corner checked" in small.summary
