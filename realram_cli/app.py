@@ -123,6 +123,7 @@ def _respond(name: str, work: Callable[[], Answer], common: Common) -> int:
         warnings.catch_warnings(),
     ):
         warnings.showwarning = _show_warning
+        warnings.simplefilter("once", SyntaxWarning)  # a program may be compiled again
         try:
             with progress_display.shown(name):
                 answer = work()

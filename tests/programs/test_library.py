@@ -6,7 +6,7 @@ import pytest
 
 import extractor
 import realram
-from extractor.branch import generic_trace
+from extractor.pipeline import typical_trace
 from extractor.sweep.growth import growth
 from extractor.sweep.subjects import subjects_of, suitable_sizes
 
@@ -43,6 +43,6 @@ def test_the_default_width_2_formula_is_satisfiable():
 @pytest.mark.parametrize("subject", subjects_of([], {}), ids=lambda subject: subject.name)
 def test_the_sizes_of_the_default_sweep_show_the_known_growth(subject):
     sizes = suitable_sizes(subject, "best")["n"]
-    steps = [generic_trace(subject.instance({"n": n})).steps for n in sizes]
+    steps = [typical_trace(subject.instance({"n": n})).steps for n in sizes]
     known = "exponential" if subject.name in ("faff_vmar", "permanent") else "polynomial"
     assert growth(sizes, steps) == known

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import realram  # noqa: F401 (it declares the limits of the machine)
 from circuits.support.settings import Settings
 from realram_cli.app import COMMANDS
 from realram_cli.options import Common
@@ -24,7 +25,7 @@ PAST_LIMITS = {
     ),
     "max_steps": ("word s\nfor i in 0..1000 { s += i }", "run f.ram", 100, 1),
     "max_memory": ("real a[5000]", "run f.ram", 1000, 1),
-    "max_gates": ("", "extract dpp --set n=6", 500, 1),
+    "max_gates": ("", "extract dpp --set n=12", 2000, 1),
     "max_bits": ("real a = 3\nfor i in 0..12 { a *= a }\nreturn a", "run f.ram", 1000, 1),
     "max_width": (CLIQUE, "mar f.uai", 2, 2),
 }
