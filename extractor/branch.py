@@ -25,6 +25,7 @@ from extractor.concolic.points import EVERYWHERE, Box, random_point
 from extractor.concolic.runs import Run, Runner, tracing_work
 from extractor.concolic.search import Effort, Search
 from realram.errors import Fault
+from realram.program import Program
 from realram.trace import Algorithm, Relation, Trace
 
 DOMAINS = ("all", "unit", "cube")
@@ -182,6 +183,8 @@ def _attempts(algorithm: Algorithm, runner: Runner, near: Point | None, box: Box
             point = tuple(a + step * t for a, step, t in zip(near, steps, point, strict=True))
         run = runner.at(point + _nudged(algorithm.parameters, source))
         yield run
+        if isinstance(algorithm, Program) and not algorithm.can_return:
+            return  # every point faults, so a search would be in vain
         if run.fault and near is None and run.trace is not None and not run.ties.any():
             # An open set of points faults, as outside a `require`: search for a way out of it.
             work = _ESCAPE_WORK + _ESCAPE_RUNS * tracing_work(run.trace)

@@ -30,7 +30,7 @@ from realram.instance import Computed, Instance
 from realram.language.sources import Sources
 from realram.library import find_import, find_program
 from realram.listing.writer import instruction, listing
-from realram.machine.instructions import Code
+from realram.machine.instructions import Code, Op
 from realram.machine.interpreter import OnPrint, OnStep, nested
 from realram.machine.kernel import RUNS
 from realram.machine.reals.tape import Tape
@@ -118,6 +118,11 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program {self.name}: {'; '.join(map(str, self.declarations))}>"
+
+    @property
+    def can_return(self) -> bool:
+        """Whether its code has a way to end with a result, and not only with outputs."""
+        return bool((self._executable.main.code.rows[:, 0] == Op.HALT_WITH).any())
 
     @property
     def name(self) -> str:

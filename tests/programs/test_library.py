@@ -46,3 +46,11 @@ def test_the_sizes_of_the_default_sweep_show_the_known_growth(subject):
     steps = [typical_trace(subject.instance({"n": n})).steps for n in sizes]
     known = "exponential" if subject.name in ("faff_vmar", "permanent") else "polynomial"
     assert growth(sizes, steps) == known
+
+
+def test_a_program_without_a_result_is_traced_without_a_search(monkeypatch):
+    runs, trace = [], realram.Program.trace
+    monkeypatch.setattr(realram.Program, "trace", lambda *a, **k: runs.append(1) or trace(*a, **k))
+    assert not typical_trace(realram.load("convex_hull").bind(n=16)).has_result
+    assert len(runs) == 2
+    assert realram.load("dpp").can_return
