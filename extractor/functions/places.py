@@ -88,15 +88,19 @@ class Watch:
         # By the code's id: the code, whether it is the user's, and whether it may loop on one line.
         self._codes: dict[int, tuple[CodeType, bool, bool]] = {}
         self._outside: FrameType | None = None
+        self._hook: Any = None
 
     def __enter__(self) -> Self:
         self._debugger, self._outside = sys.gettrace(), sys._getframe(1)
-        sys.settrace(self.on_call)
+        # CPython only borrows the hook while it prepares to call it. A garbage collection then can
+        # run code that unsets the hook, so it must be kept alive here.
+        self._hook = self.on_call
+        sys.settrace(self._hook)
         return self
 
     def __exit__(self, *error: object) -> None:
         sys.settrace(self._debugger)
-        self._outside = None
+        self._outside = self._hook = None
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code

@@ -274,7 +274,7 @@ class Recording(Watch):
             self.stop(Fault(fault.cause, fault.place, calls, fault.limit))
         finally:
             if self._tape_calls > _WATCHED_CALLS:
-                sys.settrace(self.on_call)
+                sys.settrace(self._hook)
             self._tape_calls = 0
 
     def site(self) -> int:

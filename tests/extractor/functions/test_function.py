@@ -4,9 +4,11 @@ import itertools
 import math
 import multiprocessing
 import operator
+import os
 import pickle
 import random
 import statistics
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from decimal import Decimal
@@ -392,3 +394,28 @@ def in_threads(x):
 def test_a_pool_is_refused_and_does_not_hang(function):
     with pytest.raises(SourceError, match=r"other processes|int\(\)"):
         value(function)
+
+
+def test_garbage_collections_that_run_python_code_do_not_crash_a_trace(tmp_path):
+    script = tmp_path / "collecting.py"
+    script.write_text(
+        """
+import gc
+from fractions import Fraction
+import extractor
+from extractor.functions import Function
+
+def f(x):
+    return x[0] - x[1] / 2
+
+print(extractor.model(f, n=2).mar())
+gc.callbacks.append(lambda *_: [Fraction(1) for _ in range(300)])
+for threshold in range(1, 30):
+    gc.set_threshold(threshold)
+    Function(f, 2).trace([3, 1])
+gc.callbacks.clear()
+"""
+    )
+    poisoning = os.environ | {"PYTHONMALLOC": "debug"}  # so that a use of freed memory crashes
+    done = subprocess.run([sys.executable, script], env=poisoning, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "1\n")
