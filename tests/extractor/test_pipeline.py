@@ -28,6 +28,9 @@ def test_disguised_polynomials_are_recovered(method):
     for seed in range(CASES):
         case = Disguised(seed)
         done = extractor.extraction(realram.parse(case.source), method=method, seed=seed)
+        if done.verification.verdict == "undecided":  # as documented for a constant that faults
+            assert not any(case.terms) and "faults at a corner" in done.verification.doubt
+            continue
         assert done.verification.verdict == "tested", case.source
         assert case.is_computed_by(done.circuit.graph), case.source
         assert done.degree == max(map(len, case.terms))
