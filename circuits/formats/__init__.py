@@ -44,7 +44,6 @@ _WRITERS = _handlers(
 )
 READABLE = tuple(_READERS)
 NETWORKS = (".bif", ".uai")
-TABLE_ORDERS = ("standard", "pgmpy", "pyagrum")
 
 _NOT_COMPILED = (
     "a CNF must be compiled first, as counting its models is #P-hard. Make a d-DNNF with"

@@ -32,6 +32,11 @@ def _of_item(convert: Callable[[Any], Any]) -> Callable[..., Any]:
     return lambda self, *arguments: convert(self.item(), *arguments)
 
 
+def _dispatch_ufunc(array: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    return array.call.dispatch(function, *inputs, **options)
+
+
 class RealArray(NDArrayOperatorsMixin):
     """What a traced function gets in place of an array of floats or objects.
 
@@ -202,9 +207,7 @@ class RealArray(NDArrayOperatorsMixin):
 
     # NumPy's protocols
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return self.call.dispatch(function, *inputs, **options)
+    __array_ufunc__ = _dispatch_ufunc
 
     def __array_wrap__(self, array: Any, *ignored: Any) -> Any:
         return lifted(self.call, array)
@@ -244,9 +247,7 @@ class IntegerArray(np.ndarray):
     def __array_finalize__(self, source: Any) -> None:
         self.call = getattr(source, "call", None)  # type: ignore[assignment]
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return self.call.dispatch(function, *inputs, **options)
+    __array_ufunc__ = _dispatch_ufunc
 
     def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
         if np.dtype(dtype) in (FLOAT, OBJECT):
